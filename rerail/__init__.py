@@ -1,0 +1,1 @@
+"""Loop and drift detection for AI agents."""

@@ -1,0 +1,3 @@
+from rerail.cli.app import main
+
+main(prog_name="rerail")

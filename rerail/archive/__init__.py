@@ -1,0 +1,1 @@
+"""Which traces to keep, and SQL over them."""

@@ -1,0 +1,1 @@
+"""The `rerail` command, one module per subcommand."""

@@ -1,0 +1,1 @@
+"""Signals, detectors and the ladder. No Kafka, Redis or clock: time is an input."""

@@ -1,0 +1,1 @@
+"""Readers that turn trace files and spans into step events."""

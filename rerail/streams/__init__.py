@@ -1,0 +1,1 @@
+"""Faust agents, topics, Redis state and the embedded stack."""
