@@ -31,6 +31,7 @@ class Reading(msgspec.Struct, array_like=True):
     repeat_of: int | None = None  # the latest earlier step that made much the same attempt with the same outcome
     progress: bool = False
     drift: float | None = None  # 0 is on topic, 1 is unrelated; only on the steps where it is scored
+    carried: float | None = None  # on a handoff: the share of what the sender learned that it passed on
 
 
 class RunSummary(msgspec.Struct, kw_only=True, omit_defaults=True):

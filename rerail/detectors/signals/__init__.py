@@ -1,0 +1,1 @@
+"""What is measured on each step, before any detector looks at it."""
