@@ -55,9 +55,10 @@ class Remark(Record):
 
 class Blocked(Record):
     actor: str | None
-    tool: str
+    tool: int
     key: int
-    text: str
+    step: int
+    text: str  # empty where rewordings are not refused
     until: float | None
 
 
@@ -68,7 +69,6 @@ class Ladder(Record):
     onset: int
     turn: int
     strikes: int = 0  # stuck steps since the hint
-    blocking: bool = False
 
 
 class Pause(Record):
@@ -130,7 +130,7 @@ class RunState(msgspec.Struct, omit_defaults=True):
     read_tokens: int = 0  # of tool output since the last compaction
     read_new: int = 0
     topic: Topic = msgspec.field(default_factory=Topic)
-    tools_done: list[int] = []
+    rules_unmet: list[int] = []
     learned: dict[int, bytes] = {}  # by actor, since its last handoff
     lossy: list[int] = []  # steps of the latest lossy handoffs in a row
     plugins: dict[str, bytes] = {}

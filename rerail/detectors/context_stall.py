@@ -1,0 +1,56 @@
+"""Several steps in a row add next to nothing, and nothing is being changed.
+
+New tokens are counted from the results, since a context grows in a loop too. Where results are not captured, the
+growth of `input_tokens` stands in. A small result that is new, and a call that changes something, are no stall.
+"""
+
+from __future__ import annotations
+
+from itertools import takewhile
+
+from rerail.detectors import wording
+from rerail.detectors.base import Detector, Finding, View
+from rerail.models.state import Attempt
+
+REREAD_TOKENS = 30
+
+
+class ContextStall(Detector):
+    name = "context_stall"
+    types = frozenset({"tool_call", "error"})
+    climbs = True
+
+    def check(self, view: View) -> Finding | None:
+        kin, options = view.kin, view.settings.context_stall
+        assert kin
+        floor = options.min_new_tokens
+
+        def meagre(attempt: Attempt) -> bool:
+            idle = not (attempt.changed or attempt.excused)
+            return idle and attempt.new_tokens is not None and attempt.new_tokens < floor
+
+        if not (kin.attempt.stalled or view.suspect) or not meagre(kin.attempt):
+            return None
+        streak = [kin.attempt, *takewhile(meagre, kin.earlier)]
+        if len(streak) < options.run_length:
+            return None
+        if not view.suspect and not _certain(streak, options.run_length):
+            return None
+        one_call = kin.attempt.repeat and all(other.key == kin.attempt.key for other in streak)
+        if one_call and view.settings.query_loop.action != "off":
+            return None
+        streak.reverse()
+        message = (
+            f"Your last {len(streak)} steps ({wording.tools(streak)}) brought almost nothing new and changed nothing. "
+            "Use what you already have, or try a different approach."
+        )
+        values = {"new_tokens": [attempt.new_tokens for attempt in streak], "min_new_tokens": floor}
+        return Finding(message, [attempt.step for attempt in streak], values, [a for a in streak if a.stalled])
+
+
+def _certain(streak: list[Attempt], run_length: int) -> bool:
+    """Reading only what was read before, for one step more than `run_length`; with no results to go by, two more."""
+    if streak[0].new_share is None:
+        return len(streak) >= run_length + 2 and all(attempt.new_share is None for attempt in streak[: run_length + 2])
+    stale = takewhile(lambda a: a.new_share is not None and a.new_share < 0.15 and not a.failed, streak)
+    return len(list(stale)) >= run_length + 1

@@ -1,0 +1,49 @@
+"""Agents pass work or thanks in a ring: each has spoken before, no call was made since, and nothing is added."""
+
+from __future__ import annotations
+
+from rerail.detectors.base import Detector, Finding, View
+from rerail.detectors.signals import words
+from rerail.models.state import Remark
+
+BRIEF_WORDS = 12
+SAME_MEANING = 0.45  # embedding cosine
+
+
+class HandoffLoop(Detector):
+    name = "handoff_loop"
+    types = frozenset({"handoff", "message"})
+    climbs = True
+
+    def check(self, view: View) -> Finding | None:
+        if view.step.role == "user" or view.step.content is None:
+            return None
+        talk = [remark for remark in view.state.remarks if remark.aloud]
+        latest, before = talk[-1], talk[:-1]
+        if len(before) < 2 or all(remark.actor != latest.actor for remark in before):
+            return None
+        if view.step.type == "message" and all(remark.actor == latest.actor for remark in before):
+            return None
+        latest.echo = _adds_nothing(view, latest, before)
+        run_length = view.settings.handoff_loop.run_length
+        if len(talk) < run_length or not all(remark.echo for remark in talk[-run_length:]):
+            return None
+        agents = len({remark.actor for remark in talk})
+        message = (
+            f"The last {run_length} exchanges between agents added nothing. "
+            "Do the work yourself, or finish and say what is missing."
+        )
+        steps = [remark.step for remark in talk[-run_length - agents :]]
+        return Finding(message, steps, {"agents": agents, "exchanges": run_length})
+
+
+def _adds_nothing(view: View, latest: Remark, before: list[Remark]) -> bool:
+    said = words.unpack(latest.words)
+    if not said:
+        return True
+    masks = [words.unpack(remark.words) for remark in before]
+    if any(words.count(said) - words.shared(said, mask) < max(0.5, 0.05 * words.count(said)) for mask in masks):
+        return True
+    if words.count(said) > BRIEF_WORDS or any(map(str.isdigit, latest.shown)):
+        return False
+    return any(view.embedder.cosine(latest.shown, other.shown) >= SAME_MEANING for other in before[::-1] if other.shown)

@@ -1,0 +1,254 @@
+"""Reduce a call or an error to an `Attempt`, and relate it to the attempts before it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import msgspec
+from xxhash import xxh3_64_intdigest, xxh32_intdigest
+
+from rerail.detectors.signals import novelty, outcome, words
+from rerail.detectors.signals.words import cosine, unpack
+from rerail.masking import mask, mask_text
+from rerail.models.settings import Settings
+from rerail.models.state import Attempt, RunState
+from rerail.models.step import Step
+
+WINDOW = 48  # attempts kept, so the longest cycle that can be seen going round twice has 24 calls
+NEAR = 12  # attempts kept with their words
+SHOWN_BYTES = 240
+TOOL_BYTES = 80
+MASKED_CHARS = 1000  # text is masked to here before it is cut shorter, so no credential is cut in half
+ALIKE = 0.5  # word cosine from which two calls are worth comparing
+ACK_WORDS = 12
+
+_canonical = msgspec.json.Encoder(order="sorted").encode
+_encode = msgspec.json.Encoder().encode
+
+
+class Kinship(msgspec.Struct, gc=False):
+    """How an attempt relates to the same actor's earlier ones, which are listed latest first, one per turn."""
+
+    attempt: Attempt
+    earlier: list[Attempt]
+    same: list[Attempt]  # the same call, to the same end, with no change since
+    alike: list[tuple[float, Attempt]]  # near calls with their word cosine
+    echoes: list[Attempt]  # near calls with the same or nearly the same result
+    fresh_words: float = 0.0  # in the arguments
+    fresh_share: float = 0.0
+    itemised: bool = False  # the previous call with another id, number or path in it
+    rethought: float = 0.0  # how like the previous call's reasoning this one's is
+
+
+def name_key(name: str | int | None) -> int:
+    return 0 if name is None else xxh32_intdigest(str(name).encode(errors="replace")) or 1
+
+
+def call_key(tool: str | None, args: Any) -> int:
+    return 0 if args is None else xxh3_64_intdigest(_canonical((tool, args))) or 1
+
+
+def shown_text(attempt: Attempt) -> str:
+    return words.values_of(msgspec.json.decode(attempt.shown)) if attempt.whole else attempt.shown
+
+
+def excerpt(text: str, size: int) -> str:
+    return words.cut(mask_text(text[:MASKED_CHARS]), size)
+
+
+def observe(settings: Settings, state: RunState, step: Step, growth: int | None) -> Kinship:
+    """Add the step to the run's attempts. `growth` is how far the context grew, if that is known."""
+    args, result = step.args, step.result
+    if step.type == "error":
+        args, result = step.content if args is None else args, step.content if result is None else result
+    attempt = Attempt(state.spent.steps - 1, state.step, name_key(step.actor), name_key(step.turn), _tool(step.tool))
+    said = "" if args is None else words.values_of(args)
+    asked = _note_call(attempt, step.tool, args, said)
+    answer = result if isinstance(result, str) else "" if result is None else _encode(result).decode()
+    answered, tokens = 0, 0
+    if result is None:
+        attempt.new_tokens = growth
+    else:
+        answered, tokens = _note_result(state, attempt, answer, asked)
+    attempt.failed = attempt.failed if step.is_error is not True and step.type != "error" else True
+
+    kin = _relate(state, attempt, asked, answered, answer, said)
+    if result is not None:
+        if attempt.new_share is None:
+            attempt.new_share = 0.0 if kin.echoes or attempt.repeat else 1.0
+        elif attempt.repeat:
+            attempt.new_share = 0.0
+        attempt.new_tokens = round(tokens * attempt.new_share)
+        state.read_tokens += tokens
+        state.read_new += attempt.new_tokens
+    if step.content and step.type != "error":
+        thought = words.mask_of(step.content[:400])
+        kin.rethought = cosine(thought, unpack(state.last_thought))
+        state.last_thought = words.pack(thought)
+
+    attempt.excused |= _waits(settings, state, step, kin, said, answer) or settings.tools.exempts(step.tool)
+    attempt.changed = _changes(settings, step, kin, answer, answered)
+    attempt.stalled = _stalls(settings, kin)
+    _remember(state, attempt)
+    return kin
+
+
+def _tool(name: str | None) -> str:
+    return words.cut(name, TOOL_BYTES) if name and not (len(name) <= TOOL_BYTES and name.isascii()) else name or ""
+
+
+def _note_call(attempt: Attempt, tool: str | None, args: Any, said: str) -> int:
+    if args is None:
+        return 0
+    attempt.key = call_key(tool, args)
+    asked = words.mask_of(words.ends(said, 1600))
+    attempt.words = words.pack(asked)
+    shown = _encode(mask(args)) if len(said) <= MASKED_CHARS else b""
+    attempt.whole = 0 < len(shown) <= SHOWN_BYTES
+    if attempt.whole:
+        attempt.shown = shown.decode()
+    else:
+        attempt.shown = words.cut(words.values_of(mask(args)), SHOWN_BYTES)
+    return asked
+
+
+def _note_result(state: RunState, attempt: Attempt, answer: str, asked: int) -> tuple[int, int]:
+    raw = answer.encode(errors="replace")
+    attempt.exact = xxh32_intdigest(raw) or 1
+    tokens, attempt.new_share = novelty.absorb(state, raw, attempt.actor)
+    head = answer[:200]
+    head_words = words.split(head)
+    attempt.failed = outcome.sounds_negative(head, head_words if len(answer) < 1000 else head_words[:12])
+    tail_words = words.split(answer[max(200, len(answer) - 200) :]) if len(answer) > 200 else []
+    answered = words.join(head_words + tail_words)
+    attempt.gist = words.pack(answered)
+    return answered, tokens
+
+
+def _relate(state: RunState, attempt: Attempt, asked: int, answered: int, answer: str, said: str) -> Kinship:
+    kin = Kinship(attempt, [], [], [], [])
+    known, unchanged, turn, again = 0, True, attempt.turn, False
+    for other in reversed(state.attempts):
+        if other.index < state.horizon:
+            break
+        if other.actor != attempt.actor:
+            unchanged = unchanged and not other.changed
+            continue
+        sibling = other.turn and other.turn == attempt.turn
+        if attempt.key and other.key == attempt.key and not sibling:
+            if _same_end(attempt, other, answer):
+                attempt.repeat = True
+                if unchanged and not (kin.same and other.turn and other.turn == kin.same[-1].turn):
+                    kin.same.append(other)
+            elif not again and attempt.exact and other.stable and not attempt.failed:
+                attempt.excused = True  # the answer moved on
+            again = True
+        elif other.changed:
+            unchanged = False
+        if other.turn and other.turn == turn:
+            known |= unpack(other.words)
+            continue
+        turn = other.turn
+        kin.earlier.append(other)
+        if len(kin.earlier) > NEAR - 4:
+            continue
+        theirs = unpack(other.words)
+        known |= theirs
+        likeness = 1.0 if attempt.key and other.key == attempt.key else cosine(asked, theirs)
+        if other.tool != attempt.tool:
+            likeness *= 0.8
+        if likeness >= ALIKE:
+            kin.alike.append((likeness, other))
+        attempt.likeness = max(attempt.likeness, likeness)
+        if attempt.exact and (
+            other.exact == attempt.exact or cosine(answered & ~asked, unpack(other.gist) & ~theirs) >= 0.9
+        ):
+            kin.echoes.append(other)
+    if asked:
+        kin.fresh_words = words.count(asked) - words.shared(asked, known)
+        kin.fresh_share = kin.fresh_words / words.count(asked)
+    if not again and kin.alike:
+        kin.itemised = _next_item(said, kin)
+    return kin
+
+
+def _same_end(attempt: Attempt, other: Attempt, answer: str) -> bool:
+    if not attempt.exact or not other.exact:
+        return False
+    if other.exact == attempt.exact:
+        attempt.stable = attempt.stable or other.stable
+        return True
+    attempt.stable = attempt.stable or outcome.stable_key(words.ends(answer, 16_000))
+    return attempt.stable == other.stable
+
+
+def _next_item(said: str, kin: Kinship) -> bool:
+    previous = next((other for other in kin.earlier[:4] if other.tool == kin.attempt.tool), None)
+    if previous is None or not kin.fresh_words or len(said) > SHOWN_BYTES:
+        return False
+    before, now = shown_text(previous).split(), said.split()
+    swapped = [new for old, new in zip(before, now, strict=False) if old != new]
+    return len(before) == len(now) and 0 < len(swapped) <= 3 and any(_names_item(word) for word in swapped)
+
+
+def _names_item(word: str) -> bool:
+    return word.isascii() and not word.isalpha() and word[0] != "-"
+
+
+def _waits(settings: Settings, state: RunState, step: Step, kin: Kinship, said: str, answer: str) -> bool:
+    """Whether the call is a wait, or a look at something after one."""
+    rested = state.rested
+    declared = outcome.declared_wait(f"{step.tool} {said[:200]}".lower()) if len(said) < 400 else 0.0
+    state.rested = declared >= 2 and not kin.attempt.failed
+    if state.rested or settings.tools.polls(step.tool):
+        return True
+    if not (kin.attempt.repeat or kin.echoes or not kin.attempt.exact):
+        return False
+    if rested or state.gap >= settings.wait_s * (4 if len(answer) > 2000 else 1):
+        return True
+    return state.gap >= settings.wait_s / 6 and outcome.sounds_pending(answer)
+
+
+def _changes(settings: Settings, step: Step, kin: Kinship, answer: str, answered: int) -> bool:
+    """Whether the call altered something: so it says, or so a new call that is merely acknowledged suggests."""
+    attempt = kin.attempt
+    if attempt.repeat or step.effect in ("read", "decide") or step.is_error or step.type == "error":
+        return False
+    if step.effect == "mutate" or settings.tools.mutates(step.tool):
+        return True
+    if attempt.failed or not attempt.key:
+        return False
+    short = len(answer) <= 600
+    if kin.itemised and short:
+        return True
+    if kin.fresh_words >= 8 and (short or (attempt.new_share or 0) >= 0.3):
+        return True
+    if not attempt.exact:
+        return kin.fresh_words >= 0.5
+    if kin.fresh_words < 0.5 and any(other.key == attempt.key for other in kin.earlier):
+        return False
+    if any(map(str.isalpha, answer[:80])):
+        return words.count(answered) <= ACK_WORDS and short and (isinstance(step.args, dict) or not kin.alike)
+    return not answer.strip() and (kin.fresh_share >= 0.5 or attempt.likeness < ALIKE)
+
+
+def _stalls(settings: Settings, kin: Kinship) -> bool:
+    attempt = kin.attempt
+    if attempt.changed or attempt.excused or attempt.new_tokens is None:
+        return False
+    if attempt.new_tokens >= settings.context_stall.min_new_tokens:
+        return False
+    return attempt.new_share is None or attempt.new_share < 0.5 or attempt.failed
+
+
+def _remember(state: RunState, attempt: Attempt) -> None:
+    attempts = state.attempts
+    attempts.append(attempt)
+    if len(attempts) > NEAR:
+        old = attempts[-NEAR - 1]
+        old.words = old.gist = b""
+        if len(attempts) > WINDOW // 2:
+            old = attempts[-WINDOW // 2 - 1]
+            old.shown = old.tool = ""
+            old.whole = False
+            del attempts[:-WINDOW]

@@ -1,0 +1,80 @@
+"""Enter a step in the run's memory, and say whether it was progress."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from rerail.detectors.signals import attempts, remarks, scorer, words
+from rerail.models.state import RunState, Topic
+
+if TYPE_CHECKING:
+    from rerail.detectors.base import View
+
+GOAL_BYTES = 400
+
+
+def measure(view: View) -> None:
+    state, step = view.state, view.step
+    growth = None
+    if step.input_tokens:
+        actor = attempts.name_key(step.actor)
+        if state.context and step.input_tokens > state.context and actor == state.context_actor:
+            growth = step.input_tokens - state.context
+        state.context, state.context_actor = step.input_tokens, actor
+
+    if step.type == "tool_call" or step.type == "error":
+        view.kin = kin = attempts.observe(view.settings, state, step, growth)
+        kin.attempt.suspicion = scorer.suspicion(kin)
+        view.suspect = kin.attempt.suspicion >= scorer.threshold(view.settings.sensitivity)
+        if state.remarks:
+            state.remarks, state.thoughts = [], 0
+        assert state.reading
+        state.reading.new_tokens = kin.attempt.new_tokens
+        if kin.same:
+            state.reading.repeat_of = kin.same[0].step
+    elif step.type == "compaction":
+        context_lost(state)
+    elif step.role == "user":
+        _forgive(state)
+        if step.content:
+            state.topic.request = attempts.excerpt(step.content, GOAL_BYTES)
+            state.topic.words = words.pack(words.unpack(state.topic.words) | words.mask_of(step.content[:1000]))
+    else:
+        remarks.observe(state, step)
+
+
+def is_progress(view: View) -> bool:
+    """Whether the step is a way out of a loop: a user's word, a change, or something new from a new kind of call."""
+    if view.kin is None:
+        return view.step.role == "user"
+    attempt = view.kin.attempt
+    if attempt.changed or (attempt.excused and not attempt.repeat):
+        return True
+    if attempt.stalled or attempt.repeat or view.suspect:
+        return False
+    plenty = (attempt.new_tokens or 0) >= view.settings.context_stall.min_new_tokens
+    return plenty or not attempt.failed
+
+
+def set_goal(state: RunState, goal: str) -> None:
+    state.topic = Topic(attempts.excerpt(goal, GOAL_BYTES), words=words.pack(words.mask_of(goal[:3000])))
+
+
+def context_lost(state: RunState) -> None:
+    """After a compaction or restart the agent may read things again, unless that is all it did since the last one."""
+    state.read_tokens = state.read_new = 0
+    state.context = None
+    earlier, latest = [0, 0, *state.compactions][-2:]
+    known = {(attempt.key, attempt.exact) for attempt in state.attempts if earlier <= attempt.index < latest}
+    since = [(attempt.key, attempt.exact) for attempt in state.attempts if attempt.index >= latest]
+    if known and since and all(call in known for call in since) and state.horizon <= latest:
+        state.horizon = earlier
+        state.compactions = [earlier, state.spent.steps]
+    else:
+        _forgive(state)
+        state.compactions = [latest, state.spent.steps]
+
+
+def _forgive(state: RunState) -> None:
+    state.horizon = state.spent.steps
+    state.seen, state.remarks, state.thoughts = b"", [], 0

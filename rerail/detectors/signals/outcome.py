@@ -1,0 +1,69 @@
+"""What a result says, as far as general wording shows: that it failed, that it is pending, and what in it is noise."""
+
+from __future__ import annotations
+
+import re
+
+from xxhash import xxh32_intdigest
+
+from rerail.detectors.signals import words
+
+_NEGATIVE = frozenset(
+    words.split(
+        """cannot couldn denied didn doesn error errors exceeded exception fail failed failure fatal forbidden incorrect
+        invalid missing no not nothing refused rejected timed timeout traceback unable unauthorized unavailable
+        unexpected unknown unrecognized unsupported
+        aucun aucune erreur introuvable fehler kein keine nicht ningún ninguna nenhum não erro errore nessun не нет
+        ошибка 没 未 无 错 败 失"""
+    )
+)
+_NONE_OF = re.compile(
+    r"""(?i)\b(?:errors?|failed|failures?|exception)["']?\s*[:=]\s*(?:null|none|false|0|""|\[\])"""
+    r"|\b(?:0|no|without) (?:errors?|failed|failures?|issues|problems|warnings)\b"
+)
+_EMPTY_ANSWER = re.compile(r"""\s*(?:\[\s*\]|\{\s*"\w+"\s*:\s*\[\s*\][^\[]{0,60}\})\s*""")
+_PENDING = re.compile(r"(?i)pending|running|queued|waiting|in.progress|processing|not (?:yet|ready)|starting|building")
+_WAIT = re.compile(r"(?i)(?<![a-z])(?:sleep|wait)(?![a-z])[^\d\n]{0,24}(\d{1,6})")
+_NOISE = re.compile(
+    r"""
+      \d{4}-\d\d-\d\d[t ]\d\d:\d\d[\d:.,]*(?:z|[+-][\d:]{4,5})? | \b\d\d?:\d\d:\d\d[\d.,]*      # clock times
+    | \b1\d{9}(?:\d{3}|\.\d+)?\b                                                          # Unix times
+    | \b\d[\d.]{0,12}\ ?(?:[mnµu]?s|secs?|seconds?)\b(?!\ (?:left|remaining))                # durations
+    | \b0x[0-9a-f]{6,} | \b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}                       # addresses, UUIDs
+    | (?<![0-9a-z])(?=[a-f]{0,40}\d)(?=\d{0,40}[a-f])[0-9a-f]{7,64}\b                        # hashes
+    | /tmp/tmp\w+
+    | (?:\b|_)(?:attempts?|retry|retries|try|tries|pid|req|nonce|elapsed|took|latency|duration|timestamp|uptime
+        |(?:request|req|trace|span|correlation|call|ray)[ _-]?id)
+      (?:[ _]?(?:count|number|no|ms|s))?["'\\ :=\#_]{1,6}[a-z_-]{0,24}\d[\w.-]{0,64}            # labelled noise
+    """,
+    re.VERBOSE,
+)
+
+
+def stable_key(text: str) -> int:
+    """The same for results that differ only in times, ids, attempt counters or the order of their parts.
+
+    >>> stable_key("10:00:42 pid=3410 port in use (attempt 1)") == stable_key("10:01:27 pid=77 port in use (attempt 2)")
+    True
+    >>> stable_key("running, 5% done") == stable_key("running, 17% done")
+    False
+    """
+    return xxh32_intdigest(b" ".join(sorted(words.split(_NOISE.sub(" ", text.lower()))))) or 1
+
+
+def sounds_negative(head: str, head_words: list[bytes]) -> bool:
+    """Whether the start of a result reports a failure or an empty answer, as tools do without setting `is_error`."""
+    if _NEGATIVE.isdisjoint(head_words):
+        return len(head) < 100 and _EMPTY_ANSWER.fullmatch(head) is not None
+    plain = _NONE_OF.sub(" ", head)
+    return len(plain) == len(head) or not _NEGATIVE.isdisjoint(words.split(plain))
+
+
+def sounds_pending(text: str) -> bool:
+    return _PENDING.search(text[:400]) is not None
+
+
+def declared_wait(call: str) -> float:
+    """The seconds for which a call such as `sleep 30` or `wait(seconds=30)` says it waits."""
+    found = _WAIT.search(call) if "sleep" in call or "wait" in call else None
+    return float(found[1]) if found else 0.0
