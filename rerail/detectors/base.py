@@ -40,6 +40,7 @@ class Detector:
     name: ClassVar[str]
     types: ClassVar[frozenset[str]] = STEP_TYPES  # the events that it looks at
     climbs: ClassVar[bool] = False  # its findings go up the ladder, rather than straight to its action
+    of_team: ClassVar[bool] = False  # its findings concern the whole run, not the actor of the step
     quiet_steps: ClassVar[int] = 20  # after speaking, if it does not climb
 
     def action(self, settings: Settings) -> Strongest:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from rerail.detectors import lifecycle
+from rerail.detectors import lifecycle, standing
 from rerail.detectors.base import Detector, Finding, View
 from rerail.detectors.embedding import Embedder
 from rerail.detectors.ladder import Responder
@@ -43,7 +43,10 @@ class Core:
     ) -> list[Decision]:
         """Enter one event in the run's state. `now` is the event's time in the log, never the wall clock."""
         state.reading = None
-        if step.type == "ack" or not lifecycle.admit(state, step, now, baselines):
+        if step.type == "ack":
+            standing.acknowledge(state, step.decision_id)
+            return []
+        if not lifecycle.admit(state, step, now, baselines):
             return []
         settings = config.for_agent(state.agent)
         respond = Responder(settings, config.version, state, step.actor and words.cut(step.actor, 80), now)
@@ -64,7 +67,9 @@ class Core:
             lifecycle.end(state, step.status, "run_end")
 
         if step.reply:
-            if all(made.action == "alert" for made in respond.decisions):
+            if step.type == "run_start":
+                respond.emit("ok", None, "", standing=standing.in_force(state, now))
+            elif all(made.action == "alert" for made in respond.decisions):
                 respond.emit("ok", None, "")
             for made in respond.decisions:
                 made.reply_to = step.event_id
@@ -80,7 +85,7 @@ class Core:
             if not step.content and step.type != "tool_call":
                 return
         lifecycle.count(settings, state, step, now)
-        if state.ended or state.aborted or state.off or state.run_id in settings.off_runs:
+        if state.aborted or state.off or state.run_id in settings.off_runs:
             return
 
         view = View(settings, state, step, self.embedder)
@@ -99,7 +104,7 @@ class Core:
         """Ask each detector. One loop is one finding, so the first that climbs silences the others that do."""
         state, stuck = view.state, False
         for detector, action in self._plan(view.settings).get(view.step.type, ()):
-            climbs = detector.climbs and action != "alert"
+            climbs = detector.climbs and action != "alert" and not state.ended
             if stuck and detector.climbs:
                 continue
             try:
@@ -109,16 +114,18 @@ class Core:
                 continue
             if finding is None:
                 continue
-            stuck = stuck or climbs
+            stuck = stuck or detector.climbs
             if state.pause or state.aborted:
                 continue
+            actor = respond.actor
+            respond.actor = None if detector.of_team else actor
             if climbs:
                 respond.climb(detector.name, finding, action, turn)
-            elif detector.quiet_steps == 0:
-                respond.act(detector.name, finding, finding.action or action)
             elif state.spent.steps - state.spoke.get(detector.name, -detector.quiet_steps) >= detector.quiet_steps:
-                state.spoke[detector.name] = state.spent.steps
-                respond.act(detector.name, finding, finding.action or action)
+                if detector.quiet_steps:
+                    state.spoke[detector.name] = state.spent.steps
+                respond.act(detector.name, finding, "alert" if state.ended else finding.action or action)
+            respond.actor = actor
         return stuck
 
     def _retry(self, respond: Responder, view: View, turn: int) -> None:
@@ -189,7 +196,9 @@ class Core:
         if detector.name not in self._faulty:
             self._faulty.add(detector.name)
             reason = attempts.excerpt(repr(error), 300)
-            log.error("The detector %s raised %s. Steps that it fails on are skipped by it alone.", detector.name, reason)
+            log.error(
+                "The detector %s raised %s. Steps that it fails on are skipped by it alone.", detector.name, reason
+            )
 
 
 def _expire(respond: Responder, settings: Settings, state: RunState, now: float | None) -> None:

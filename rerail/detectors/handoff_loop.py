@@ -14,6 +14,7 @@ class HandoffLoop(Detector):
     name = "handoff_loop"
     types = frozenset({"handoff", "message"})
     climbs = True
+    of_team = True
 
     def check(self, view: View) -> Finding | None:
         if view.step.role == "user" or view.step.content is None:

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from xxhash import xxh3_128_hexdigest
 
+from rerail.detectors import standing
 from rerail.detectors.base import Finding
 from rerail.detectors.signals.attempts import TOOL_BYTES, name_key, shown_text
 from rerail.detectors.wording import MARK, tools
@@ -65,15 +66,17 @@ class Responder:
     def step_down(self, everyone: bool = False) -> None:
         """The actor made progress; or, for `everyone`, the user spoke."""
         state = self.state
-        if state.pause and state.pause.looping and (everyone or state.pause.actor == self.actor):
+        if state.pause and state.pause.looping and (everyone or state.pause.actor in (None, self.actor)):
             self.resume("The run is making progress again.")
         for actor in dict.fromkeys(block.actor for block in state.blocks if everyone or block.actor == self.actor):
             state.blocks = [block for block in state.blocks if block.actor != actor]
             self.emit("unblock", state.detector, "Blocked calls are allowed again.", actor=actor)
         if everyone:
             state.ladders.clear()
-        else:
-            state.ladders.pop(name_key(self.actor), None)
+        elif state.ladders.pop(name_key(self.actor), None):
+            standing.drop(state, "hint", self.actor)
+        if 0 in state.ladders and state.ladders[0].detector == "handoff_loop":  # anyone's work breaks a ring
+            del state.ladders[0]
 
     def refuse(self, call: Call, like: Blocked) -> None:
         """Answer an agent that asked before making a blocked call, or a rewording of one."""
@@ -88,6 +91,7 @@ class Responder:
             calls=[call],
             ttl_s=ttl_s if like.until is None or self.now is None else like.until - self.now,
             on_timeout="unblock",
+            binding=False,  # the block that it follows from stands already
         )
 
     def pause(self, pause: Pause, message: str, ttl_s: float, **fields: Any) -> Decision:
@@ -129,6 +133,7 @@ class Responder:
         *,
         cause: str | None = None,
         for_operator: bool = False,
+        binding: bool = True,
         **fields: Any,
     ) -> Decision:
         state = self.state
@@ -154,6 +159,8 @@ class Responder:
             **fields,
         )
         self.decisions.append(made)
+        if binding:
+            standing.enter(state, made)
         return made
 
     def _intervene(self, action: str, detector: str, finding: Finding, onset: int, message: str, **fields: Any) -> None:

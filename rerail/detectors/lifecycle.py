@@ -48,18 +48,19 @@ def admit(state: RunState, step: Step, now: float | None, baselines: Mapping[str
 
 
 def begin(settings: Settings, state: RunState, step: Step) -> None:
-    """A start on a known run is a restart: the agent has lost its context, and may have to look again."""
-    if state.ended:
+    """A second start is a restart: the agent has lost its context, and may have to look again."""
+    if state.ended and state.began:
         state.ended = state.status = state.detector = state.onset = state.spent_before = None
         state.aborted = state.looped = False
         state.spent, state.spoke, state.started = Spend(), {}, state.updated
         state.metered = state.over_budget = state.budgets_spent = state.horizon = 0
-    if state.spent.steps:
-        measure.context_lost(state)
-    else:
+        state.attempts = []
+    if not state.spent.steps:
         state.whole, state.rules_unmet = True, rules_to_meet(settings)
-    state.in_flight.clear()
-    state.off = bool(step.off)
+    elif state.began:
+        measure.context_lost(state)
+        state.in_flight.clear()
+    state.began, state.off = True, bool(step.off)
     if step.goal:
         measure.set_goal(state, step.goal)
 
@@ -71,7 +72,7 @@ def end(state: RunState, status: str | None, how: Literal["run_end", "idle"]) ->
     state.ended, state.status, state.pause, state.topic = how, status, None, Topic(state.topic.goal)
     state.seen = state.last_thought = b""
     state.attempts, state.remarks, state.blocks, state.in_flight, state.compactions = [], [], [], [], []
-    state.ladders, state.learned, state.plugins, state.lossy = {}, {}, {}, []
+    state.ladders, state.learned, state.plugins, state.lossy, state.standing = {}, {}, {}, [], []
     state.thoughts = state.read_tokens = state.read_new = 0
     state.context = state.clock = None
 
@@ -133,7 +134,8 @@ def summarize(state: RunState) -> RunSummary:
         updated=state.updated,
         detector=state.detector,
         onset=state.onset,
-        spent_stuck=before and Spend(spent.steps - before.steps, spent.tokens - before.tokens, spent.cost - before.cost),
+        spent_stuck=before
+        and Spend(spent.steps - before.steps, spent.tokens - before.tokens, spent.cost - before.cost),
         paused_until=state.pause.until if state.pause else None,
     )
 

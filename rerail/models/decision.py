@@ -36,6 +36,7 @@ class Decision(msgspec.Struct, kw_only=True, omit_defaults=True):
     actor: str | None = None  # the sub-agent meant; pause, resume and abort always hold for the whole run
     reply_to: str | int | None = None  # the `event_id` of the event that asked for a reply
     by: str | None = None  # the operator who acted
+    standing: list[Decision] = []  # on the `ok` that answers a run_start: the decisions that still bind the run
     ts: float | None = None
     settings_version: int | None = None
 

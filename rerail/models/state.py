@@ -81,6 +81,13 @@ class Pause(Record):
     looping: bool = False  # progress ends it
 
 
+class Standing(Record):
+    id: str
+    action: str
+    actor: str | None
+    decision: bytes  # JSON
+
+
 class Topic(Record):
     """What the run is for, and what it has been about lately."""
 
@@ -95,6 +102,7 @@ class RunState(msgspec.Struct, omit_defaults=True):
     run_id: str
     agent: str | None = None
     baseline: Baseline | None = None
+    began: bool = False  # a run_start has come
     whole: bool = False  # seen from its first step
     off: bool = False
     shadow: bool = False
@@ -138,6 +146,7 @@ class RunState(msgspec.Struct, omit_defaults=True):
     ladders: dict[int, Ladder] = {}  # by actor
     blocks: list[Blocked] = []
     pause: Pause | None = None
+    standing: list[Standing] = []
     spoke: dict[str, int] = {}  # by detector: the index of its latest finding
     over_budget: int = 0  # steps
     budgets_spent: int = 0
