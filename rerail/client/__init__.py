@@ -1,1 +1,1 @@
-"""What agents import."""
+"""What agents import. The public names are in `rerail`; each framework has a module here."""
