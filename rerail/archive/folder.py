@@ -1,0 +1,187 @@
+"""The archive on disk: Parquet files, and a manifest that says which of them count.
+
+Every change is one atomic replacement of the manifest, made under a lock. So a reader sees each run once, whatever
+is being written, merged or expired, and whenever a writer was killed.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import re
+import secrets
+import sqlite3
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, get_args
+
+import msgspec
+
+from rerail.archive.parquet import ParquetWriter
+from rerail.archive.tables import Table
+from rerail.errors import BadFile, BadState, Unavailable
+
+VERSION = 1
+MANIFEST = "rerail-archive.json"
+LONGEST_READ_S = 86400  # a replaced file waits this long, at most, for readers to finish
+_FILE_NAME = r"[0-9a-f]{8}-[0-9a-f]{16}\.parquet"
+
+
+class File(msgspec.Struct, frozen=True):
+    table: Table
+    name: Annotated[str, msgspec.Meta(pattern=rf"^{_FILE_NAME}\Z")]
+    rows: int
+    bytes: int
+    oldest: float  # when its first and last rows were archived
+    newest: float
+
+
+class _Versioned(msgspec.Struct):
+    version: int
+
+
+class Manifest(_Versioned):
+    id: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{8}\Z")]  # begins the name of each file that is ours to delete
+    files: list[File]
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self.path = Path(path).absolute()
+        self.private = self.path / ".rerail"
+
+    @classmethod
+    def create(cls, path: Path) -> Folder:
+        """Open the archive, or begin one. The folder may hold other files; they are never touched."""
+        folder = cls(path)
+        with folder.guarded():
+            folder.path.mkdir(mode=0o750, parents=True, exist_ok=True)
+            folder.private.mkdir(exist_ok=True)
+            (folder.private / "readers.lock").touch()
+            for table in get_args(Table):
+                (folder.path / table).mkdir(exist_ok=True)
+            with folder._locked("writer.lock", fcntl.LOCK_EX):
+                if not (folder.path / MANIFEST).exists():
+                    if any(re.fullmatch(_FILE_NAME, file.name) for file in (folder.path / "runs").iterdir()):
+                        raise BadState(f"{folder.path} holds archived runs but no {MANIFEST}: restore that file")
+                    folder.save(Manifest(VERSION, secrets.token_hex(4), []))
+        folder.manifest()
+        return folder
+
+    def manifest(self) -> Manifest:
+        try:
+            raw = (self.path / MANIFEST).read_bytes()
+            if msgspec.json.decode(raw, type=_Versioned).version > VERSION:
+                raise BadState(f"the archive in {self.path} was written by a later release of rerail")
+            return msgspec.json.decode(raw, type=Manifest)
+        except (FileNotFoundError, NotADirectoryError):
+            advice = "`rerail archiver` or `rerail replay FILE --archive DIR` makes one"
+            raise BadFile(f"there is no archive in {self.path}; {advice}") from None
+        except (OSError, ValueError, msgspec.DecodeError) as error:
+            raise BadState(f"{self.path / MANIFEST} cannot be read: {error}") from None
+
+    def save(self, manifest: Manifest) -> None:
+        draft = self.private / "manifest.tmp"
+        draft.write_bytes(msgspec.json.encode(manifest))
+        _sync(draft)
+        draft.replace(self.path / MANIFEST)
+        _sync(self.path)
+
+    def path_of(self, file: File) -> Path:
+        return self.path / file.table / file.name
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[Manifest]:
+        """The archive as it is now. Its files stay in place until the block ends."""
+        with contextlib.ExitStack() as held:
+            with contextlib.suppress(OSError):  # a copy without the private folder has no writer to hold off
+                fcntl.flock(held.enter_context((self.private / "readers.lock").open("rb")), fcntl.LOCK_SH)
+            yield self.manifest()
+
+    @contextlib.contextmanager
+    def changing(self) -> Iterator[Change]:
+        """Be the only writer. What is not committed when the block ends is undone."""
+        with self.guarded(), self._locked("writer.lock", fcntl.LOCK_EX):
+            change = Change(self)
+            try:
+                yield change
+            finally:
+                if change.touched:
+                    self._sweep()
+
+    def sweep(self) -> None:
+        """Delete our files that no longer count: replaced ones, and what a killed writer left."""
+        with self.changing() as change:
+            change.touched = True
+
+    @contextlib.contextmanager
+    def guarded(self) -> Iterator[None]:
+        """Report a full or failing disk as `Unavailable`."""
+        try:
+            yield
+        except (OSError, sqlite3.OperationalError) as error:
+            raise Unavailable(f"cannot write the archive in {self.path}: {error}") from error
+
+    def _sweep(self) -> None:
+        manifest = self.manifest()
+        live = {file.name for file in manifest.files}
+        try:
+            with self._locked("readers.lock", fcntl.LOCK_EX | fcntl.LOCK_NB):
+                before = float("inf")  # a reader that starts after this point gets the present manifest
+        except BlockingIOError:
+            before = time.time() - LONGEST_READ_S
+        for table in get_args(Table):
+            for path in (self.path / table).glob(f"{manifest.id}-*"):
+                if path.name not in live and re.fullmatch(_FILE_NAME, path.name) and path.stat().st_mtime < before:
+                    path.unlink()
+
+    @contextlib.contextmanager
+    def _locked(self, name: str, how: int) -> Iterator[None]:
+        with (self.private / name).open("ab") as lock:
+            fcntl.flock(lock, how)
+            yield
+
+
+class Change:
+    """New files, and files that they replace."""
+
+    def __init__(self, folder: Folder) -> None:
+        self.folder = folder
+        self.manifest = folder.manifest()
+        self.touched = False
+        self._writers: list[ParquetWriter] = []
+
+    def new_file(self, table: Table) -> ParquetWriter:
+        self.touched = True
+        name = f"{self.manifest.id}-{secrets.token_hex(8)}.parquet"
+        self._writers.append(ParquetWriter(self.folder.path / table / name, table))
+        return self._writers[-1]
+
+    def commit(self, replaced: list[File] | None = None) -> int:
+        """Make it count, durably. Returns the size of the new files."""
+        self.touched = True
+        added = []
+        for writer in self._writers:
+            writer.close()
+            if writer.rows:
+                _sync(writer.path)
+                _sync(writer.path.parent)
+                size = writer.path.stat().st_size
+                added.append(File(writer.table, writer.path.name, writer.rows, size, writer.oldest, writer.newest))
+        gone = set(replaced or ())
+        for file in gone:
+            self.folder.path_of(file).touch()  # starts its wait for readers
+        self.manifest.files = [file for file in self.manifest.files if file not in gone] + added
+        self.folder.save(self.manifest)
+        self._writers = []
+        return sum(file.bytes for file in added)
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
