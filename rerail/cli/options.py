@@ -4,11 +4,27 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
 
 from rerail.connection import Connection
+
+metrics_option = click.option(
+    "--metrics",
+    metavar="[HOST:]PORT",
+    envvar="RERAIL_METRICS",
+    show_envvar=True,
+    help="Serve Prometheus /metrics here; on loopback unless a host is given.",
+)
+settings_option = click.option(
+    "--settings",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    envvar="RERAIL_SETTINGS",
+    show_envvar=True,
+    help="A TOML file that becomes the live settings, unless it is unchanged since it last did.",
+)
 
 
 def connection_options(command: Callable[..., Any]) -> Callable[..., Any]:

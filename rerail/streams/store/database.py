@@ -80,7 +80,7 @@ class Database:
     def write(self, expected: Mapping[str, bytes], commands: Commands) -> str | None:
         """Run all the commands if each key starts as expected. Otherwise run none, and return a key that does not."""
         # redis-py would spend longer on preparing this many words than Redis does on running them.
-        words = (b"EVAL", _COMPARE_AND_RUN, len(expected), *expected, *expected.values(), *commands)
+        words: Any = (b"EVAL", _COMPARE_AND_RUN, len(expected), *expected, *expected.values(), *commands)
         with self.client() as client:
             link = client.connection_pool.get_connection()
             try:

@@ -5,7 +5,7 @@ from __future__ import annotations
 FORMAT = "v1"
 HOUR_S = 3600
 
-# The order of the fleet page, from the bottom. In `live`, a run's score is its rank times BAND, plus when it last moved.
+# The fleet page, from the bottom up. In `live`, a score is the rank times BAND, plus when the run last moved.
 RANKS = {"running": 0, "aborted": 1, "hinted": 2, "blocked": 3, "paused": 4}
 BAND = 10**10
 

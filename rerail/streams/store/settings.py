@@ -62,7 +62,7 @@ class LiveSettings:
 
     def rollback(self, version: int | None, by: str) -> Config:
         """Make a new version with the values of an earlier one; by default, of the one before this."""
-        known = {0: {}} | {revision.version: revision.values for revision in self.history()}
+        known: dict[int, dict[str, Any]] = {0: {}} | {revision.version: revision.values for revision in self.history()}
         wanted = max(known) - 1 if version is None else version
         if wanted not in known:
             raise BadSettings("the settings have never been changed" if version is None else f"no version {version}")

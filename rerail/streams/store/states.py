@@ -11,6 +11,7 @@ import msgspec
 
 from rerail.errors import BadState
 from rerail.models.state import RunState, decode_state, encode_state
+from rerail.models.summary import Spend
 from rerail.streams.store.database import Database
 
 CACHED_BYTES = 32 * 1024 * 1024  # as stored; several times that in memory
@@ -29,9 +30,20 @@ class Watch(msgspec.Struct, array_like=True):
     steps: int = 0
 
 
+class Notes(msgspec.Struct, array_like=True):
+    """The store's own bookkeeping for a run. A new field goes last, with a default."""
+
+    watch: Watch | None = None
+    counted: Spend | None = None  # the spend after getting stuck that the hourly counts already hold
+    entries: int = 0  # ever added to the journal
+    decided: bool = False  # it has decisions or marks
+    flagged: bool = False  # something was found in it
+    was_ended: bool = False
+
+
 class _Body(msgspec.Struct, array_like=True):
     state: bytes
-    watch: Watch | None = None
+    notes: Notes
 
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -43,7 +55,7 @@ class Run(msgspec.Struct):
     header: bytes = b""  # as it stands in Redis; empty if the run is not there
     saves: int = 0
     partition: int = -1  # where the agent's events arrive, and so where ticks and operators' acts must go
-    watch: Watch | None = None
+    notes: Notes = msgspec.field(default_factory=Notes)
     size: int = 0
 
 
@@ -85,7 +97,7 @@ def dump(run: Run) -> bytes:
     """The run's next stored form. From here on, `run` expects to find that in Redis."""
     run.saves += 1
     run.header = _HEADER.pack(run.saves, run.partition)
-    raw = run.header + _encode(_Body(encode_state(run.state), run.watch))
+    raw = run.header + _encode(_Body(encode_state(run.state), run.notes))
     run.size = len(raw) + _ENTRY_BYTES
     return raw
 
@@ -103,7 +115,7 @@ def _load(run_id: str, raw: bytes | None) -> Run:
     try:
         saves, partition = _HEADER.unpack(header)
         body = _decode(raw[_HEADER.size :])
-        return Run(decode_state(body.state), header, saves, partition, body.watch, len(raw) + _ENTRY_BYTES)
+        return Run(decode_state(body.state), header, saves, partition, body.notes, len(raw) + _ENTRY_BYTES)
     except (BadState, struct.error, msgspec.DecodeError, UnicodeDecodeError) as error:
         log.warning("run %r starts afresh: %s", run_id, error)
         return Run(RunState(run_id), header)

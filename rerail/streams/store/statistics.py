@@ -60,11 +60,8 @@ class Statistics:
     def recoveries(self) -> list[Recovery]:
         with self._database.client() as client:
             counts = {name.decode(): int(n) for name, n in client.hgetall(self._database.keys.recoveries).items()}
-        kinds = sorted({name.rpartition(":")[0] for name in counts})
-        return [
-            Recovery(*kind.rpartition(":")[::2], counts.get(f"{kind}:1", 0), counts.get(f"{kind}:0", 0))
-            for kind in kinds
-        ]
+        kinds = sorted({tuple(name.rsplit(":", 2)[:2]) for name in counts})
+        return [Recovery(d, a, counts.get(f"{d}:{a}:1", 0), counts.get(f"{d}:{a}:0", 0)) for d, a in kinds]
 
 
 def _hour(hour: int, fields: dict[bytes, bytes]) -> Hour:
