@@ -21,12 +21,16 @@ import msgspec
 
 from rerail.archive.parquet import ParquetWriter
 from rerail.archive.tables import Table
-from rerail.errors import BadFile, BadState, Unavailable
+from rerail.errors import BadFile, BadState, RerailError, Unavailable
 
 VERSION = 1
 MANIFEST = "rerail-archive.json"
 LONGEST_READ_S = 86400  # a replaced file waits this long, at most, for readers to finish
 _FILE_NAME = r"[0-9a-f]{8}-[0-9a-f]{16}\.parquet"
+
+
+class DiskFailure(RerailError):
+    """The disk is full or failing. Nothing is acked, and the archive is as it was before."""
 
 
 class File(msgspec.Struct, frozen=True):
@@ -118,11 +122,21 @@ class Folder:
 
     @contextlib.contextmanager
     def guarded(self) -> Iterator[None]:
-        """Report a full or failing disk as `Unavailable`."""
+        """Give the errors of the disk and of the spool their place in rerail's tree."""
         try:
             yield
-        except (OSError, sqlite3.OperationalError) as error:
-            raise Unavailable(f"cannot write the archive in {self.path}: {error}") from error
+        except (OSError, sqlite3.DatabaseError) as error:
+            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
+                raise Unavailable(f"another archiver, which holds the spool in {self.path}") from error
+            raise DiskFailure(f"cannot write the archive in {self.path}: {error}") from error
+
+    def busy(self) -> bool:
+        """Whether `changing` would have to wait."""
+        try:
+            with self._locked("writer.lock", fcntl.LOCK_EX | fcntl.LOCK_NB):
+                return False
+        except BlockingIOError:
+            return True
 
     def _sweep(self) -> None:
         manifest = self.manifest()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import logging
+import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -10,8 +10,6 @@ import msgspec
 
 from rerail.archive.spool import Entry, Kind, Spool
 from rerail.models.config import Config
-
-log = logging.getLogger(__name__)
 
 
 class Position(msgspec.Struct, array_like=True):
@@ -30,54 +28,55 @@ class Delivery(NamedTuple):
 Positions = dict[Kind, dict[int, Position]]
 
 
-def positions(spool: Spool) -> Positions:
-    return spool.note("positions", Positions, {"step": {}, "decision": {}})
+class Intake:
+    def __init__(self, spool: Spool) -> None:
+        self._spool = spool
+        self.decisions_kept_s = 0.0  # how long the log is known to keep a decision
 
+    def positions(self) -> Positions:
+        return self._spool.note("positions", Positions, {"step": {}, "decision": {}})
 
-def take(spool: Spool, config: Config, deliveries: Sequence[Delivery]) -> int:
-    """Spool what is new, durably. Returns how many records that was."""
-    with spool.transaction():
-        reached, fresh = positions(spool), []
-        for one in deliveries:
-            position = reached[one.kind].get(one.part) or Position()
-            if one.offset < position.next:
-                if one.at <= position.at:
-                    continue
-                _begin_anew(spool, one.kind, one.part, one.at)  # an old offset cannot bear a new time
-            elif one.offset > position.next and one.kind == "decision":
-                _missed_decisions(spool, one.at)
-            reached[one.kind][one.part] = Position(one.offset + 1, max(position.at, one.at))
-            fresh.append(one.entry)
-        spool.add(config, filter(None, fresh))
-        spool.set_note("positions", reached)
-    return len(fresh)
+    def use_logs(self, ids: dict[Kind, str]) -> None:
+        """Offsets mean nothing in a topic that was deleted and made again, so it is read from its start."""
+        with self._spool.transaction():
+            known, reached = self._spool.note("logs", dict[Kind, str], ids), self.positions()
+            for kind in ids:
+                if known[kind] != ids[kind]:
+                    reached[kind] = {}
+                    self._spool.distrust()
+            self._spool.set_note("logs", ids)
+            self._spool.set_note("positions", reached)
 
+    def take(self, config: Config, deliveries: Sequence[Delivery]) -> int:
+        """Spool what is new, durably. Returns how many records that was."""
+        with self._spool.transaction():
+            reached, fresh = self.positions(), []
+            for one in deliveries:
+                position = reached[one.kind].get(one.part) or Position()
+                if one.offset >= position.next:
+                    if one.offset > position.next and one.kind == "decision":
+                        self._missed_decisions(position, one.at)
+                    reached[one.kind][one.part] = Position(one.offset + 1, max(position.at, one.at))
+                    fresh.append(one.entry)
+            self._spool.add(config, filter(None, fresh))
+            self._spool.set_note("positions", reached)
+        return len(fresh)
 
-def realign(spool: Spool, kind: Kind, part: int, was: int, low: int, high: int, now: float) -> int:
-    """Move a position that lay outside the log, from `low` to `high`, to its start. Returns the records missed."""
-    with spool.transaction():
-        reached = positions(spool)
-        position = reached[kind].setdefault(part, Position())
-        if position.next != was:
-            return 0
-        if was > high:
-            _begin_anew(spool, kind, part, now)
-            position.at = 0.0
-        elif kind == "decision":
-            _missed_decisions(spool, now)
-        position.next = low
-        spool.set_note("positions", reached)
-    return low - was if 0 < was < low else 0
+    def realign(self, kind: Kind, part: int, was: int, now_at: int) -> None:
+        """Move a position that lay outside the log, which has lost its start or its end."""
+        with self._spool.transaction():
+            reached = self.positions()
+            position = reached[kind].setdefault(part, Position())
+            if position.next == was:
+                if now_at < was:
+                    self._spool.distrust()
+                elif kind == "decision":
+                    self._missed_decisions(position, time.time())
+                position.next = now_at
+                self._spool.set_note("positions", reached)
 
-
-def _begin_anew(spool: Spool, kind: Kind, part: int, at: float) -> None:
-    log.warning("Partition %d of the %ss' topic has begun anew. Runs that were open are kept whole.", part, kind)
-    if kind == "step":
-        spool.forget_offsets(part)
-    else:
-        _missed_decisions(spool, at)
-
-
-def _missed_decisions(spool: Spool, until: float) -> None:
-    """Any run that began before this time may have been flagged without our knowing."""
-    spool.set_note("blind until", max(until, spool.note("blind until", float, 0.0)))
+    def _missed_decisions(self, position: Position, until: float) -> None:
+        """Any run that began before this time may have been flagged without our knowing."""
+        if position.next == 0:  # a new archive: these were gone before it began
+            until = min(until, time.time() - self.decisions_kept_s)
+        self._spool.set_note("blind until", max(until, self._spool.note("blind until", float, 0.0)))

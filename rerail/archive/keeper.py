@@ -56,11 +56,13 @@ def archive_runs(folder: Folder, spool: Spool, config: Config, horizon: Horizon 
         runs = spool.waiting(horizon, BATCH_RUNS)
         if not runs:
             return False
+        capped = counts.capped.copy()
         batch = _Batch(change, spool, config, counts, [run.run_id for run in runs])
         seen = [batch.add(run, live=horizon is not None) for run in runs]
         counts.bytes_written += change.commit()
         with spool.transaction():
             batch.policy.save()
+            spool.set_note("drops", dict(Counter(spool.note("drops", dict[str, int], {})) + (counts.capped - capped)))
             for run, ids in zip(runs, seen, strict=True):
                 spool.release(run, ids)
     return len(runs) == BATCH_RUNS
@@ -76,7 +78,8 @@ class _Batch:
         self._earlier = {row["run_id"]: Summary(**row) for row in rows}
         decided = _find(change, "decisions", [run.run_id for run in self._earlier.values() if run.decisions])
         self._decided = {(row["run_id"], row["id"]) for row in decided}
-        self._runs, self._events, self._decisions = map(change.new_file, ("runs", "events", "decisions"))
+        self._runs, self._events = change.new_file("runs"), change.new_file("events")
+        self._decisions = change.new_file("decisions")
 
     def add(self, waiting: Waiting, live: bool) -> bytes:
         """Write one run. Returns the event ids to remember."""

@@ -27,7 +27,7 @@ class Report(Counts):
             total, thinned = self.runs.total(), self.runs["thinned"]
             reasons = ", ".join(f"{n:,} {why}" for why, n in self.runs.most_common() if why != "thinned")
             lines += [
-                f"Archived {total:,} runs: {total - thinned:,} whole{reasons and f' ({reasons})'}, {thinned:,} thinned.",
+                f"Archived {total:,} runs: {thinned:,} thinned, {total - thinned:,} whole{reasons and ': '}{reasons}.",
                 "Steps: " + ", ".join(f"{self.steps[fate]:,} {fate}" for fate in ("whole", "thinned", "dropped")) + ".",
                 f"Kept {_size(self.bytes_kept)} of {_size(self.bytes_in)} of JSON, which saves "
                 f"{max(0, 1 - self.bytes_kept / self.bytes_in):.0%}; as Parquet, with summaries, it is "
@@ -70,7 +70,8 @@ class Recorder:
         report = Report()
         while archive_runs(self._folder, self._spool, self._config, None, report):
             pass
-        compact(self._folder, time.time())
+        while compact(self._folder, time.time()):
+            pass
         return report
 
     def _flush(self) -> None:

@@ -33,7 +33,8 @@ T = TypeVar("T")
 _TABLES = (
     """CREATE TABLE runs (
         run_id TEXT PRIMARY KEY, agent TEXT, ended INTEGER,
-        part INTEGER, offset INTEGER,  -- of its latest step; the offset is NULL if that log is gone
+        part INTEGER, offset INTEGER,  -- of its latest step
+        doubted INTEGER,               -- part of it was in a log that is gone
         due REAL,                      -- the log time at which it is over; NULL while nothing of it waits
         give_up REAL,                  -- the wall time at which to stop waiting for a worker, or to forget it
         seen BLOB)""",
@@ -96,6 +97,8 @@ class Spool:
         self._db = sqlite3.connect(path or "", timeout=BUSY_TIMEOUT_S, isolation_level=None, check_same_thread=False)
         try:
             version = self._db.execute("PRAGMA user_version").fetchone()[0]
+        except sqlite3.OperationalError:
+            raise
         except sqlite3.DatabaseError as error:
             raise BadState(f"{path} cannot be read: {error}") from None
         if version > VERSION:
@@ -143,8 +146,8 @@ class Spool:
             self._schedule(config, run_id, own)
 
     def _schedule(self, config: Config, run_id: str, entries: list[Entry]) -> None:
-        known = self._db.execute("SELECT agent, ended, part, offset, due, seen FROM runs WHERE run_id = ?", (run_id,))
-        agent, ended, part, offset, due, seen = known.fetchone() or (None, False, None, None, None, None)
+        known = self._db.execute("SELECT * FROM runs WHERE run_id = ?", (run_id,)).fetchone() or (None,) * 9
+        _, agent, ended, part, offset, doubted, due, _, seen = known
         for one in entries:
             agent = agent or one.value.agent
             settings, at = config.for_agent(agent), one.at or 0.0
@@ -155,18 +158,20 @@ class Spool:
             elif due is None:  # ahead of its steps, or after its run was archived
                 due = at + settings.archive.settle_s
         give_up = time.time() + settings.archive.wait_for_worker_s
-        row = (run_id, agent, ended, part, offset, due, give_up, seen)
-        self._db.execute("REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
+        row = (run_id, agent, ended, part, offset, doubted, due, give_up, seen)
+        self._db.execute("REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", row)
 
     def waiting(self, horizon: Horizon | None, limit: int) -> list[Waiting]:
         """The runs that are over, oldest first. Without a horizon the input is complete, and so all of them."""
+        values: dict[str, object] = {}
         if horizon is None:
-            judged, ready, values = "1", "due IS NOT NULL", {}
+            judged, ready = "1", "due IS NOT NULL"
         else:
-            judged = "part IS NULL OR offset < json_extract(:judged, '$[' || part || ']')"
+            judged = "doubted IS NULL AND (part IS NULL OR offset < json_extract(:judged, '$[' || part || ']'))"
             unworked = "offset >= coalesce(json_extract(:worked, '$[' || part || ']'), 0) AND give_up <= :now"
-            ready = f"due <= :clock AND ({judged} OR offset IS NULL OR {unworked})"
-            values = dict(clock=horizon.clock, worked=str(horizon.worked), judged=str(horizon.judged), now=time.time())
+            ready = f"due <= :clock AND ({judged} OR doubted OR {unworked})"
+            values = {"clock": horizon.clock, "now": time.time()}
+            values |= {"worked": str(horizon.worked), "judged": str(horizon.judged)}
         rows = self._db.execute(
             f"SELECT run_id, {judged}, seen, (SELECT max(id) FROM entries) FROM runs WHERE {ready} "
             f"ORDER BY due LIMIT {limit}",
@@ -197,13 +202,13 @@ class Spool:
             self._db.execute("UPDATE runs SET seen = ? WHERE run_id = ?", (seen, run.run_id))
         else:
             self._db.execute(
-                "UPDATE runs SET seen = ?, due = NULL, part = NULL, offset = NULL, give_up = ? WHERE run_id = ?",
+                "UPDATE runs SET seen = ?, due = NULL, part = NULL, doubted = NULL, give_up = ? WHERE run_id = ?",
                 (seen, time.time() + REMEMBER_S, run.run_id),
             )
 
-    def forget_offsets(self, part: int) -> None:
-        """The partition's log has begun anew, so no worker will say any more about the runs of the old one."""
-        self._db.execute("UPDATE runs SET offset = NULL WHERE part = ?", (part,))
+    def distrust(self) -> None:
+        """Some decisions may never come for the runs that are open now."""
+        self._db.execute("UPDATE runs SET doubted = 1 WHERE due IS NOT NULL")
 
     def open_runs(self) -> int:
         return int(self._db.execute("SELECT count(*) FROM runs WHERE due IS NOT NULL").fetchone()[0])

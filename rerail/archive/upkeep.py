@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 
 import msgspec
 import numpy as np
@@ -24,16 +25,12 @@ FAN_IN = 8
 Flags = NDArray[np.bool_]
 
 
-def compact(folder: Folder, now: float) -> None:
-    """Merge files of a like size, eight at a time, so that a row is rewritten only a few times.
+def compact(folder: Folder, now: float) -> bool:
+    """Make one merge, if there is one to make, and say so.
 
-    Files of different days are never merged, which keeps expiry cheap. When a day is over, all of its small files are.
+    Eight or more files of a like size are merged, so that a row is rewritten only a few times. Files of different days
+    never are, which keeps expiry cheap. When a day is over, all of its small files become one.
     """
-    while _compact_once(folder, now):
-        pass
-
-
-def _compact_once(folder: Folder, now: float) -> bool:
     with folder.changing() as change:
         alike: dict[tuple[str, float, int | None], list[File]] = defaultdict(list)
         for file in change.manifest.files:
@@ -43,7 +40,8 @@ def _compact_once(folder: Folder, now: float) -> bool:
                 alike[file.table, day, tier].append(file)
         for (_, _, tier), files in alike.items():
             if len(files) >= (2 if tier is None else FAN_IN):
-                merged, writer = [], change.new_file(files[0].table)
+                merged: list[File] = []
+                writer = change.new_file(files[0].table)
                 while files and sum(file.bytes for file in merged) < FULL_BYTES:
                     merged.append(files.pop(0))
                     for rows in read_groups(folder.path_of(merged[-1]), writer.table):
@@ -53,16 +51,19 @@ def _compact_once(folder: Folder, now: float) -> bool:
     return False
 
 
-def expire(folder: Folder, config: Config, now: float) -> int:
-    """Delete what has outlived the settings in force. Returns the number of rows."""
+def expire(folder: Folder, config: Config, now: float) -> Iterator[int]:
+    """Delete what has outlived the settings, a file at a time. Yields the rows deleted from each."""
     ages = _Ages(config, now)
-    deleted = 0
     for file in folder.manifest().files:
         if file.oldest + ages.shortest <= now:
             with folder.changing() as change:
-                if file in change.manifest.files:
-                    deleted += _expire_file(change, file, ages)
-    return deleted
+                deleted = _expire_file(change, file, ages) if file in change.manifest.files else 0
+            yield deleted
+
+
+def expiry_interval(config: Config) -> float:
+    """Seconds between two looks: an hour, or less if some lifetime is under ten."""
+    return min(3600.0, _Ages(config, 0).shortest / 10)
 
 
 def _expire_file(change: Change, file: File, ages: _Ages) -> int:
