@@ -12,8 +12,6 @@ from rerail.detectors import wording
 from rerail.detectors.base import Detector, Finding, View
 from rerail.models.state import Attempt
 
-REREAD_TOKENS = 30
-
 
 class ContextStall(Detector):
     name = "context_stall"
@@ -29,12 +27,12 @@ class ContextStall(Detector):
             idle = not (attempt.changed or attempt.excused)
             return idle and attempt.new_tokens is not None and attempt.new_tokens < floor
 
-        if not (kin.attempt.stalled or view.suspect) or not meagre(kin.attempt):
+        if not (kin.attempt.stalled or (view.suspect and kin.alike)) or not meagre(kin.attempt):
             return None
         streak = [kin.attempt, *takewhile(meagre, kin.earlier)]
         if len(streak) < options.run_length:
             return None
-        if not view.suspect and not _certain(streak, options.run_length):
+        if not view.suspect and not _certain(streak, kin.earlier, options.run_length):
             return None
         one_call = kin.attempt.repeat and all(other.key == kin.attempt.key for other in streak)
         if one_call and view.settings.query_loop.action != "off":
@@ -48,9 +46,15 @@ class ContextStall(Detector):
         return Finding(message, [attempt.step for attempt in streak], values, [a for a in streak if a.stalled])
 
 
-def _certain(streak: list[Attempt], run_length: int) -> bool:
+def _certain(streak: list[Attempt], earlier: list[Attempt], run_length: int) -> bool:
     """Reading only what was read before, for one step more than `run_length`; with no results to go by, two more."""
     if streak[0].new_share is None:
         return len(streak) >= run_length + 2 and all(attempt.new_share is None for attempt in streak[: run_length + 2])
-    stale = takewhile(lambda a: a.new_share is not None and a.new_share < 0.15 and not a.failed, streak)
-    return len(list(stale)) >= run_length + 1
+    stale = list(takewhile(lambda a: a.new_share is not None and a.new_share < 0.15, streak))
+    before = earlier[len(stale) - 1 :][:8]
+    return (
+        len(stale) > run_length
+        and any(attempt.likeness > 0.2 for attempt in stale)
+        and not any(attempt.changed or attempt.failed for attempt in before + stale)  # then looking again is checking
+        and any(attempt.tool == streak[0].tool for attempt in before)
+    )

@@ -14,6 +14,7 @@ from rerail.detectors.ladder import Responder
 from rerail.detectors.lifecycle import due_at, lesson, summarize
 from rerail.detectors.registry import all_detectors
 from rerail.detectors.signals import attempts, measure, rewording, words
+from rerail.detectors.signals.scorer import shipped_scorer
 from rerail.detectors.silent_run import silent_at
 from rerail.detectors.wording import MARK, without_own_words
 from rerail.masking import mask
@@ -34,6 +35,7 @@ Plan = dict[str, list[tuple[Detector, Strongest]]]
 class Core:
     def __init__(self, embedder: Embedder, detectors: Sequence[Detector] | None = None) -> None:
         self.embedder = embedder
+        self.scorer = shipped_scorer()
         self.detectors = all_detectors() if detectors is None else detectors
         self._plans: dict[int, tuple[Settings, Plan]] = {}
         self._faulty: set[str] = set()
@@ -93,7 +95,7 @@ class Core:
         if refused:
             self._retry(respond, view, turn)
             return
-        measure.measure(view)
+        measure.measure(view, self.scorer)
         stuck = self._judge(respond, view, turn)
         assert state.reading
         state.reading.progress = progress = not stuck and measure.is_progress(view)

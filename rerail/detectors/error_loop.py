@@ -22,9 +22,6 @@ class ErrorLoop(Detector):
         assert kin
         if not kin.attempt.failed or kin.attempt.excused:
             return None
-        flagged = view.step.is_error or view.step.type == "error"
-        if kin.itemised and not flagged:
-            return None  # looking for one thing after another, and not finding them
         unchanged = list(takewhile(lambda other: not other.changed, kin.earlier))
         echoing = {other.index for other in kin.echoes + kin.same}
         same = [other for other in unchanged if other.failed and not other.excused and other.index in echoing]

@@ -30,7 +30,7 @@ class ThoughtChain(Detector):
             return None
         chain = state.remarks[-state.thoughts :]
         steps = sorted({state.thoughts_from, *(remark.step for remark in chain)})
-        if state.thoughts >= options.run_length and _says_the_same(view, chain[-options.run_length :]):
+        if state.thoughts >= options.run_length and _goes_round(view, chain, options.run_length):
             message = "You keep saying the same thing without doing it. Make the call now, or give your answer."
             return Finding(message, steps, {"kind": "announcing", "thoughts": state.thoughts})
         if state.thoughts >= options.max_thoughts and not any(remark.aloud for remark in chain):
@@ -39,9 +39,18 @@ class ThoughtChain(Detector):
         return None
 
 
-def _says_the_same(view: View, chain: list[Remark]) -> bool:
-    """Each remark after the first is like one before it: by its words or, if it is brief, by its meaning."""
+def _goes_round(view: View, chain: list[Remark], run_length: int) -> bool:
+    """The latest remarks say one thing; or, over one more, two of them were made before almost word for word."""
     masks = [words.unpack(remark.words) for remark in chain]
+    if len(chain) > run_length:
+        again = [any(words.cosine(mask, before) >= 0.95 for before in masks[:at]) for at, mask in enumerate(masks)]
+        if sum(again[-3:]) >= 2:
+            return True
+    return _says_the_same(view, chain[-run_length:], masks[-run_length:])
+
+
+def _says_the_same(view: View, chain: list[Remark], masks: list[int]) -> bool:
+    """Each remark after the first is like one before it: by its words or, if it is brief, by its meaning."""
     open_questions = []
     for at in range(1, len(chain)):
         closest = max(words.cosine(masks[at], before) for before in masks[:at])

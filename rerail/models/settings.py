@@ -54,7 +54,7 @@ class ThoughtChain(Group, frozen=True):
     """Thinking on and on without acting, announcing the same action, or chanting."""
 
     action: Action = "pause"
-    max_thoughts: Annotated[Positive, Meta(description="thoughts in a row that are too many, whatever they say")] = 9
+    max_thoughts: Annotated[Positive, Meta(description="thoughts in a row that are too many, whatever they say")] = 8
     run_length: Annotated[int, Meta(ge=2, le=8, description="thoughts in a row that say the same")] = 4
     chant_repeats: Annotated[int, Meta(ge=3, description="times that one text may not repeat a phrase")] = 10
 

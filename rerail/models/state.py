@@ -39,7 +39,6 @@ class Attempt(Record):
     repeat: bool = False  # it made an earlier call again, to the same end
     stalled: bool = False
     likeness: float = 0.0  # to the closest earlier call
-    suspicion: float = 0.0
 
 
 class Remark(Record):

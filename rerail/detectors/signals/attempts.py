@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -12,7 +13,7 @@ from rerail.detectors.signals.words import cosine, unpack
 from rerail.masking import mask, mask_text
 from rerail.models.settings import Settings
 from rerail.models.state import Attempt, RunState
-from rerail.models.step import Step
+from rerail.models.step import MAX_DEPTH, Step
 
 WINDOW = 48  # attempts kept, so the longest cycle that can be seen going round twice has 24 calls
 NEAR = 12  # attempts kept with their words
@@ -37,7 +38,7 @@ class Kinship(msgspec.Struct, gc=False):
     fresh_words: float = 0.0  # in the arguments
     fresh_share: float = 0.0
     itemised: bool = False  # the previous call with another id, number or path in it
-    rethought: float = 0.0  # how like the previous call's reasoning this one's is
+    rethought: float | None = None  # how like the previous call's reasoning this one's is
 
 
 def name_key(name: str | int | None) -> int:
@@ -49,7 +50,15 @@ def call_key(tool: str | None, args: Any) -> int:
 
 
 def shown_text(attempt: Attempt) -> str:
-    return words.values_of(msgspec.json.decode(attempt.shown)) if attempt.whole else attempt.shown
+    return words.values_of(_parsed(msgspec.json.decode(attempt.shown))) if attempt.whole else attempt.shown
+
+
+def _parsed(args: Any) -> Any:
+    """Arguments as a model wrote them, a JSON object in a string, are read as that object."""
+    if isinstance(args, str) and args[:1] == "{" and args.count("{") + args.count("[") < MAX_DEPTH:
+        with suppress(msgspec.DecodeError, UnicodeError):
+            return msgspec.json.decode(args)
+    return args
 
 
 def excerpt(text: str, size: int) -> str:
@@ -62,15 +71,16 @@ def observe(settings: Settings, state: RunState, step: Step, growth: int | None)
     if step.type == "error":
         args, result = step.content if args is None else args, step.content if result is None else result
     attempt = Attempt(state.spent.steps - 1, state.step, name_key(step.actor), name_key(step.turn), _tool(step.tool))
-    said = "" if args is None else words.values_of(args)
+    parts = _parsed(args)
+    said = "" if args is None else words.values_of(parts)
     asked = _note_call(attempt, step.tool, args, said)
     answer = result if isinstance(result, str) else "" if result is None else _encode(result).decode()
     answered, tokens = 0, 0
+    attempt.failed = bool(step.is_error) or step.type == "error"
     if result is None:
         attempt.new_tokens = growth
     else:
-        answered, tokens = _note_result(state, attempt, answer, asked)
-    attempt.failed = attempt.failed if step.is_error is not True and step.type != "error" else True
+        answered, tokens = _note_result(state, attempt, answer, said)
 
     kin = _relate(state, attempt, asked, answered, answer, said)
     if result is not None:
@@ -81,13 +91,18 @@ def observe(settings: Settings, state: RunState, step: Step, growth: int | None)
         attempt.new_tokens = round(tokens * attempt.new_share)
         state.read_tokens += tokens
         state.read_new += attempt.new_tokens
-    if step.content and step.type != "error":
+    if step.content:
         thought = words.mask_of(step.content[:400])
+    else:
+        thought = unpack(state.remarks[-1].words) if state.remarks else 0
+    if thought and state.last_thought:
         kin.rethought = cosine(thought, unpack(state.last_thought))
-        state.last_thought = words.pack(thought)
+    state.last_thought = words.pack(thought)
 
     attempt.excused |= _waits(settings, state, step, kin, said, answer) or settings.tools.exempts(step.tool)
-    attempt.changed = _changes(settings, step, kin, answer, answered)
+    if kin.itemised and attempt.failed and not step.is_error and step.type != "error":
+        attempt.excused = True  # looking for one thing after another, and not finding them
+    attempt.changed = _changes(settings, step, kin, answer, answered, isinstance(parts, dict))
     attempt.stalled = _stalls(settings, kin)
     _remember(state, attempt)
     return kin
@@ -108,20 +123,22 @@ def _note_call(attempt: Attempt, tool: str | None, args: Any, said: str) -> int:
     if attempt.whole:
         attempt.shown = shown.decode()
     else:
-        attempt.shown = words.cut(words.values_of(mask(args)), SHOWN_BYTES)
+        attempt.shown = words.cut(words.values_of(_parsed(mask(args))), SHOWN_BYTES)
     return asked
 
 
-def _note_result(state: RunState, attempt: Attempt, answer: str, asked: int) -> tuple[int, int]:
+def _note_result(state: RunState, attempt: Attempt, answer: str, said: str) -> tuple[int, int]:
     raw = answer.encode(errors="replace")
     attempt.exact = xxh32_intdigest(raw) or 1
-    tokens, attempt.new_share = novelty.absorb(state, raw, attempt.actor)
-    head = answer[:200]
-    head_words = words.split(head)
-    attempt.failed = outcome.sounds_negative(head, head_words if len(answer) < 1000 else head_words[:12])
-    tail_words = words.split(answer[max(200, len(answer) - 200) :]) if len(answer) > 200 else []
-    answered = words.join(head_words + tail_words)
+    gist = words.split(answer[:200] if len(answer) > 400 else answer)
+    attempt.failed = attempt.failed or outcome.sounds_negative(answer, gist)
+    if len(answer) > 400:
+        gist[-1:] = words.split(answer[-200:])[1:]  # without the two words that were cut through
+    answered = words.join(gist)
     attempt.gist = words.pack(answered)
+    if attempt.failed and len(said) > 40 and said != answer:  # an error that quotes the call is no news
+        novelty.absorb(state, said.encode(errors="replace"), attempt.actor)
+    tokens, attempt.new_share = novelty.absorb(state, raw, attempt.actor)
     return answered, tokens
 
 
@@ -184,7 +201,7 @@ def _same_end(attempt: Attempt, other: Attempt, answer: str) -> bool:
 
 def _next_item(said: str, kin: Kinship) -> bool:
     previous = next((other for other in kin.earlier[:4] if other.tool == kin.attempt.tool), None)
-    if previous is None or not kin.fresh_words or len(said) > SHOWN_BYTES:
+    if previous is None or len(said) > SHOWN_BYTES:
         return False
     before, now = shown_text(previous).split(), said.split()
     swapped = [new for old, new in zip(before, now, strict=False) if old != new]
@@ -192,7 +209,7 @@ def _next_item(said: str, kin: Kinship) -> bool:
 
 
 def _names_item(word: str) -> bool:
-    return word.isascii() and not word.isalpha() and word[0] != "-"
+    return word.isascii() and (word.isupper() or not word.isalpha()) and word[0] != "-"
 
 
 def _waits(settings: Settings, state: RunState, step: Step, kin: Kinship, said: str, answer: str) -> bool:
@@ -209,7 +226,7 @@ def _waits(settings: Settings, state: RunState, step: Step, kin: Kinship, said: 
     return state.gap >= settings.wait_s / 6 and outcome.sounds_pending(answer)
 
 
-def _changes(settings: Settings, step: Step, kin: Kinship, answer: str, answered: int) -> bool:
+def _changes(settings: Settings, step: Step, kin: Kinship, answer: str, answered: int, named: bool) -> bool:
     """Whether the call altered something: so it says, or so a new call that is merely acknowledged suggests."""
     attempt = kin.attempt
     if attempt.repeat or step.effect in ("read", "decide") or step.is_error or step.type == "error":
@@ -218,17 +235,19 @@ def _changes(settings: Settings, step: Step, kin: Kinship, answer: str, answered
         return True
     if attempt.failed or not attempt.key:
         return False
+    before = next((other for other in kin.earlier if other.key == attempt.key), None)
+    if before and attempt.exact:
+        return before.failed
     short = len(answer) <= 600
     if kin.itemised and short:
         return True
-    if kin.fresh_words >= 8 and (short or (attempt.new_share or 0) >= 0.3):
+    echoed = len(answer) > 200 and bool(kin.echoes)
+    if kin.fresh_words >= 8 and ((short and not echoed) or (attempt.new_share or 0) >= 0.3):
         return True
     if not attempt.exact:
         return kin.fresh_words >= 0.5
-    if kin.fresh_words < 0.5 and any(other.key == attempt.key for other in kin.earlier):
-        return False
     if any(map(str.isalpha, answer[:80])):
-        return words.count(answered) <= ACK_WORDS and short and (isinstance(step.args, dict) or not kin.alike)
+        return words.count(answered) <= ACK_WORDS and short and (named or not kin.alike)
     return not answer.strip() and (kin.fresh_share >= 0.5 or attempt.likeness < ALIKE)
 
 

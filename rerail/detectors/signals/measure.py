@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from rerail.detectors.signals import attempts, remarks, scorer, words
+from rerail.detectors.signals import attempts, remarks, words
+from rerail.detectors.signals.scorer import Scorer, threshold
 from rerail.models.state import RunState, Topic
 
 if TYPE_CHECKING:
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 GOAL_BYTES = 400
 
 
-def measure(view: View) -> None:
+def measure(view: View, scorer: Scorer) -> None:
     state, step = view.state, view.step
     growth = None
     if step.input_tokens:
@@ -24,8 +25,7 @@ def measure(view: View) -> None:
 
     if step.type == "tool_call" or step.type == "error":
         view.kin = kin = attempts.observe(view.settings, state, step, growth)
-        kin.attempt.suspicion = scorer.suspicion(kin)
-        view.suspect = kin.attempt.suspicion >= scorer.threshold(view.settings.sensitivity)
+        view.suspect = scorer.score(kin) >= threshold(view.settings.sensitivity)
         if state.remarks:
             state.remarks, state.thoughts = [], 0
         assert state.reading

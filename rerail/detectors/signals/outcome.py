@@ -8,15 +8,18 @@ from xxhash import xxh32_intdigest
 
 from rerail.detectors.signals import words
 
-_NEGATIVE = frozenset(
+_FAILURE = frozenset(
     words.split(
-        """cannot couldn denied didn doesn error errors exceeded exception fail failed failure fatal forbidden incorrect
-        invalid missing no not nothing refused rejected timed timeout traceback unable unauthorized unavailable
-        unexpected unknown unrecognized unsupported
-        aucun aucune erreur introuvable fehler kein keine nicht ningún ninguna nenhum não erro errore nessun не нет
-        ошибка 没 未 无 错 败 失"""
+        """cannot couldn denied error errors exceeded exception fail failed failure fatal forbidden incorrect invalid
+        refused rejected timed traceback unable unauthorized unavailable unexpected unrecognized unsupported
+        erreur erro errore fehler introuvable ошибка"""
     )
 )
+# These turn up in ordinary data too, so they count only at the very start of a result, or in a brief one.
+_DENIAL = frozenset(
+    words.split("didn doesn missing no not nothing timeout unknown aucun aucune kein keine nicht nenhum ningún не нет")
+)
+_UNSPACED_FAILURE = re.compile("没有找到|未找到|无结果|不存在|无法|错误|失败|見つかりません|エラー|失敗|오류|없습니다")
 _NONE_OF = re.compile(
     r"""(?i)\b(?:errors?|failed|failures?|exception)["']?\s*[:=]\s*(?:null|none|false|0|""|\[\])"""
     r"|\b(?:0|no|without) (?:errors?|failed|failures?|issues|problems|warnings)\b"
@@ -51,12 +54,20 @@ def stable_key(text: str) -> int:
     return xxh32_intdigest(b" ".join(sorted(words.split(_NOISE.sub(" ", text.lower()))))) or 1
 
 
-def sounds_negative(head: str, head_words: list[bytes]) -> bool:
-    """Whether the start of a result reports a failure or an empty answer, as tools do without setting `is_error`."""
-    if _NEGATIVE.isdisjoint(head_words):
-        return len(head) < 100 and _EMPTY_ANSWER.fullmatch(head) is not None
-    plain = _NONE_OF.sub(" ", head)
-    return len(plain) == len(head) or not _NEGATIVE.isdisjoint(words.split(plain))
+def sounds_negative(text: str, first_words: list[bytes]) -> bool:
+    """Whether a result opens with a failure or an empty answer, as tools report them without setting `is_error`."""
+    if not _is_negative(len(text), first_words):
+        if len(text) < 100 and _EMPTY_ANSWER.fullmatch(text):
+            return True
+        return not text.isascii() and _UNSPACED_FAILURE.search(text, 0, 40) is not None
+    plain, removed = _NONE_OF.subn(" ", text[:400])
+    return not removed or _is_negative(len(text), words.split(plain))
+
+
+def _is_negative(size: int, first_words: list[bytes]) -> bool:
+    if not _FAILURE.isdisjoint(first_words[: 32 if size < 1000 else 12]):
+        return True
+    return not _DENIAL.isdisjoint(first_words if size < 160 else first_words[:3])
 
 
 def sounds_pending(text: str) -> bool:
