@@ -184,6 +184,9 @@ class _Link(threading.Thread):
         """Learn how the topic is partitioned, and read just the partitions of the open runs."""
         self.survey_at = monotonic() + 0.25
         try:
+            if self.down:  # it is over only when the producer is back too, and its old errors have been served
+                self.producer.list_topics(self.topic, timeout=self.patience)
+                self.producer.poll(0)
             topic = self.consumer.list_topics(self.topic, timeout=self.patience).topics[self.topic]
         except KafkaException as error:
             if self.patience >= PATIENCE_S:
@@ -198,7 +201,7 @@ class _Link(threading.Thread):
         if self.down:
             self.down = False
             self.transport.regained()
-        self.survey_at = monotonic() + SURVEY_S
+        self.patience, self.survey_at = POLL_S, monotonic() + SURVEY_S
         self.counts = {count for count in self.counts if count < len(topic.partitions)} | {len(topic.partitions)}
         inboxes = self.transport.inboxes()
         self.hashes.update({inbox: murmur2(inbox.run_id.encode()) for inbox in inboxes if inbox not in self.hashes})

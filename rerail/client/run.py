@@ -193,8 +193,8 @@ class Actor:
         return [note.message for note in notes if note.message]
 
     def _is_meant(self, note: Decision) -> bool:
-        """A resume is for whoever goes on, and so is a hint for a main agent that only delegates."""
-        if note.actor == self._name or note.action == "resume":
+        """Whoever goes on gets a resume, a hint to a whole team, and one for a main agent that only delegates."""
+        if note.actor == self._name or note.action == "resume" or note.detector == "handoff_loop":
             return True
         return note.actor is None and not self._shared.main_listens
 
