@@ -42,6 +42,7 @@ class Trail(msgspec.Struct):
     sightings: list[Sighting] = []
     lead: str | None = None  # the first agent named; any other is a sub-agent
     unspent: Json = {}  # the usage of a model call that said nothing, kept for the tool call that it asked for
+    ended: bool = False
     forgetful: bool = False  # earlier batches could not be looked up
 
 
@@ -67,6 +68,7 @@ def trace_events(run_id: str, spans: list[Span], trail: Trail) -> Iterator[Json]
         # A root that ended before the work under it, as with a background job, does not end the run.
         ends = not span.parent_id and run_id == span.trace_id
         if ends and trail.sightings and all(seen.end <= span.end for seen in trail.sightings):
+            trail.ended = True
             batch.emit(
                 span, "end", {"type": "run_end", "status": "failed" if conventions.failed(span) else "completed"}
             )
