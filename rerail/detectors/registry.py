@@ -7,6 +7,7 @@ from rerail.detectors.budget import Budget
 from rerail.detectors.context_bloat import ContextBloat
 from rerail.detectors.context_stall import ContextStall
 from rerail.detectors.error_loop import ErrorLoop
+from rerail.detectors.goal_drift import GoalDrift
 from rerail.detectors.handoff_loop import HandoffLoop
 from rerail.detectors.handoff_loss import HandoffLoss
 from rerail.detectors.plugins import installed_detectors
@@ -25,6 +26,7 @@ BUILT_IN: tuple[type[Detector], ...] = (
     ThoughtChain,
     StepSpike,
     Budget,
+    GoalDrift,
     TokenSpike,
     ContextBloat,
     SkippedStep,

@@ -87,14 +87,29 @@ class Standing(Record):
     decision: bytes  # JSON
 
 
+class Stretch(Record):
+    """The steps between two drift scores."""
+
+    first: int
+    steps: int = 0
+    words: bytes = b""
+    text: str = ""
+    routine: bool = True  # each call was a repeat, or the next item of a batch
+    overlap: float = 0.0
+
+
 class Topic(Record):
     """What the run is for, and what it has been about lately."""
 
     goal: str = ""
+    goal_words: bytes = b""
     request: str = ""  # the user's latest message
-    words: bytes = b""  # of both
-    recent: list[str] = []
-    adrift: int = 0  # scores in a row that were off topic
+    request_words: bytes = b""
+    trail: list[bytes] = []  # words of stretches that were on topic
+    anchor: str = ""  # the text of the latest of them
+    stretch: Stretch | None = None
+    doubtful: Stretch | None = None  # the one before, if it seemed off topic
+    findings: int = 0
 
 
 class RunState(msgspec.Struct, omit_defaults=True):

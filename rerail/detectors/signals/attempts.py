@@ -19,7 +19,7 @@ WINDOW = 48  # attempts kept, so the longest cycle that can be seen going round 
 NEAR = 12  # attempts kept with their words
 SHOWN_BYTES = 240
 TOOL_BYTES = 80
-MASKED_CHARS = 1000  # text is masked to here before it is cut shorter, so no credential is cut in half
+MASK_MARGIN = 400  # characters masked past the end of an excerpt, so that a credential is known before it is cut
 ALIKE = 0.5  # word cosine from which two calls are worth comparing
 ACK_WORDS = 12
 
@@ -62,7 +62,7 @@ def _parsed(args: Any) -> Any:
 
 
 def excerpt(text: str, size: int) -> str:
-    return words.cut(mask_text(text[:MASKED_CHARS]), size)
+    return words.cut(mask_text(text[: 2 * size + MASK_MARGIN]), size)
 
 
 def observe(settings: Settings, state: RunState, step: Step, growth: int | None) -> Kinship:
@@ -118,12 +118,13 @@ def _note_call(attempt: Attempt, tool: str | None, args: Any, said: str) -> int:
     attempt.key = call_key(tool, args)
     asked = words.mask_of(words.ends(said, 1600))
     attempt.words = words.pack(asked)
-    shown = _encode(mask(args)) if len(said) <= MASKED_CHARS else b""
+    masked = mask(args)
+    shown = _encode(masked) if len(said) <= SHOWN_BYTES else b""
     attempt.whole = 0 < len(shown) <= SHOWN_BYTES
     if attempt.whole:
         attempt.shown = shown.decode()
     else:
-        attempt.shown = words.cut(words.values_of(_parsed(mask(args))), SHOWN_BYTES)
+        attempt.shown = words.cut(said if masked is args else words.values_of(_parsed(masked)), SHOWN_BYTES)
     return asked
 
 

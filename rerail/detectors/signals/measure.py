@@ -37,8 +37,7 @@ def measure(view: View, scorer: Scorer) -> None:
     elif step.role == "user":
         _forgive(state)
         if step.content:
-            state.topic.request = attempts.excerpt(step.content, GOAL_BYTES)
-            state.topic.words = words.pack(words.unpack(state.topic.words) | words.mask_of(step.content[:1000]))
+            state.topic = Topic(state.topic.goal, state.topic.goal_words, *_aim(step.content))
     else:
         remarks.observe(state, step)
 
@@ -57,7 +56,11 @@ def is_progress(view: View) -> bool:
 
 
 def set_goal(state: RunState, goal: str) -> None:
-    state.topic = Topic(attempts.excerpt(goal, GOAL_BYTES), words=words.pack(words.mask_of(goal[:3000])))
+    state.topic = Topic(*_aim(goal))
+
+
+def _aim(text: str) -> tuple[str, bytes]:
+    return attempts.excerpt(text, GOAL_BYTES), words.pack(words.mask_of(text[:3000]))
 
 
 def context_lost(state: RunState) -> None:

@@ -1,0 +1,105 @@
+"""Recent work no longer serves the goal, or the user's latest message.
+
+Every few steps, the words of those steps are compared with the goal's and with the trail of earlier work that was on
+topic, since good work soon leaves a goal's own words behind. Only when two stretches in a row share little with either
+is the embedding model asked. It sees topics, so it cannot see a wrong fact in on-topic work.
+"""
+
+from __future__ import annotations
+
+from rerail.detectors.base import Detector, Finding, View
+from rerail.detectors.signals import words
+from rerail.detectors.signals.attempts import excerpt, shown_text
+from rerail.detectors.signals.words import count, pack, shared, unpack
+from rerail.models.state import Stretch, Topic
+
+FEW_WORDS = 12  # a stretch with fewer says nothing about its topic
+CLEAR_GOAL_WORDS = 5
+KEPT_TEXTS = 5
+DOUBT = 0.25  # how far below the threshold the words alone must score to settle it
+MAX_FINDINGS = 2  # for one goal or message
+
+
+class GoalDrift(Detector):
+    name = "goal_drift"
+    types = frozenset({"thought", "tool_call", "message", "handoff", "error"})
+    quiet_steps = 0
+
+    def check(self, view: View) -> Finding | None:
+        state, options = view.state, view.settings.goal_drift
+        topic = state.topic
+        if view.step.role == "user" or not (topic.goal or topic.request):
+            return None
+        stretch = _extend(topic, view)
+        if stretch.steps < options.every:
+            return None
+        topic.stretch, said = None, unpack(stretch.words)
+        if count(said) < FEW_WORDS:
+            return None
+        stretch.overlap = _overlap(topic, said, stretch.routine and topic.doubtful is None)
+        drift, before = max(0.0, 1 - stretch.overlap), topic.doubtful
+        if drift >= options.threshold - DOUBT:
+            topic.doubtful = stretch
+            if before and topic.findings < MAX_FINDINGS:
+                drift = _score(view, topic, before, stretch)
+        else:
+            _follow(topic, stretch)
+        assert state.reading
+        state.reading.drift = round(drift, 2)
+        if not (before and topic.doubtful and topic.findings < MAX_FINDINGS):
+            return None
+        if drift < options.threshold:
+            _follow(topic, stretch)
+            return None
+        topic.findings, topic.doubtful = topic.findings + 1, None
+        aim = f'the request "{topic.request[:160]}"' if topic.request else f'the goal "{topic.goal[:160]}"'
+        message = f"Your recent steps seem unrelated to {aim}. If they do not serve it, go back to it."
+        return Finding(message, [before.first, stretch.first, state.step], {"drift": round(drift, 2)})
+
+
+def _extend(topic: Topic, view: View) -> Stretch:
+    state = view.state
+    stretch = topic.stretch = topic.stretch or Stretch(state.step)
+    stretch.steps += 1
+    if view.kin:
+        attempt = view.kin.attempt
+        said = unpack(attempt.words) | unpack(attempt.gist) | unpack(state.last_thought)
+        stretch.routine &= view.kin.itemised or attempt.repeat
+    else:
+        said = unpack(state.remarks[-1].words)
+    stretch.words = pack(unpack(stretch.words) | said)
+    if view.settings.goal_drift.every - stretch.steps < KEPT_TEXTS:
+        if view.kin:
+            text = f"{excerpt(view.step.content, 70) if view.step.content else ''} {shown_text(view.kin.attempt)[:50]}"
+        else:
+            text = state.remarks[-1].shown[:90]
+        stretch.text = f"{stretch.text} {text}"[-600:]
+    return stretch
+
+
+def _overlap(topic: Topic, said: int, routine: bool) -> float:
+    """The share of the goal's words that are in use, plus the share of the words in use that the run knows."""
+    aim = unpack(topic.goal_words) | unpack(topic.request_words)
+    of_goal = shared(said, aim) / max(1.0, min(count(said), count(aim)))
+    if not topic.trail:
+        vague = count(aim) < CLEAR_GOAL_WORDS or not topic.goal.isascii() or topic.request
+        return 1.0 if vague or of_goal > 0.03 else of_goal
+    known = aim
+    for earlier in topic.trail:
+        known |= unpack(earlier)
+    overlap = of_goal + shared(said, known) / count(said)
+    return max(overlap, 0.7) if routine else overlap  # the next items of a batch, whatever they are about
+
+
+def _score(view: View, topic: Topic, before: Stretch, latest: Stretch) -> float:
+    text = f"{words.cut(before.text, 200)} {words.cut(latest.text, 250)}"
+    to_aim = max(view.embedder.cosine(text, aim) for aim in (topic.goal, topic.request) if aim)
+    to_trail = view.embedder.cosine(text, topic.anchor) if topic.anchor else to_aim
+    relevance = (before.overlap + latest.overlap) / 2 + to_aim + to_trail / 2
+    return min(1.0, max(0.0, 1 - relevance / 2))
+
+
+def _follow(topic: Topic, stretch: Stretch) -> None:
+    """The trail keeps the first stretch that was on topic, and the last two."""
+    topic.trail = [*topic.trail[:1], *topic.trail[1:][-1:], stretch.words]
+    topic.anchor, topic.doubtful = words.cut(stretch.text, 300), None
