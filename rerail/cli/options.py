@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import click
@@ -17,13 +16,6 @@ metrics_option = click.option(
     envvar="RERAIL_METRICS",
     show_envvar=True,
     help="Serve Prometheus /metrics here; on loopback unless a host is given.",
-)
-settings_option = click.option(
-    "--settings",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    envvar="RERAIL_SETTINGS",
-    show_envvar=True,
-    help="A TOML file that becomes the live settings, unless it is unchanged since it last did.",
 )
 
 

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from pathlib import Path
+from collections.abc import Callable
 from typing import Any
 
 import click
 
-from rerail.cli.options import connection_options, metrics_option, settings_option
+from rerail.cli.inputs import settings_option
+from rerail.cli.options import connection_options, metrics_option
 from rerail.connection import Connection
+from rerail.models.config import Config
 
 
-def _option(name: str, **details: Any) -> Any:
+def _option(name: str, **details: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     variable = "RERAIL_" + name.split("/")[0].removeprefix("--").replace("-", "_").upper()
     return click.option(name, envvar=variable, show_envvar=True, show_default=True, **details)
 
@@ -27,7 +29,7 @@ def _option(name: str, **details: Any) -> Any:
 @_option("--session-timeout", type=click.IntRange(1, 1800), default=10, help="Seconds until a dead worker is replaced.")
 def worker(
     connection: Connection,
-    settings: Path | None,
+    config: Config,
     metrics: str | None,
     partitions: int,
     retention_days: int,
@@ -35,17 +37,21 @@ def worker(
     journal: bool,
     session_timeout: int,
 ) -> None:
-    """Run the detectors on steps from Kafka, and publish decisions. Start as many as you need."""
+    """Run the detectors on steps from Kafka, and publish decisions. Start as many as you need.
+
+    A --settings file becomes the live settings, unless it is unchanged since it last did: a restart does not undo
+    `rerail config set`.
+    """
     from rerail.detectors.embedding import load_embedder
-    from rerail.models.config import Config
     from rerail.streams.metrics import serve_metrics
     from rerail.streams.process import start_logging, stop_on_signals
     from rerail.streams.store.changes import Keeping
     from rerail.streams.worker import Options, Worker
 
     start_logging()
-    config = Config.from_file(settings) if settings else None
-    options = Options(config, partitions, retention_days, Keeping(journal, keep_hours * 3600), session_timeout)
+    given = click.get_current_context().get_parameter_source("config") != click.core.ParameterSource.DEFAULT
+    keeping = Keeping(journal, keep_hours * 3600)
+    options = Options(config if given else None, partitions, retention_days, keeping, session_timeout)
     running = Worker(connection, load_embedder(), options)
     serve_metrics(metrics)
     running.run(stop_on_signals())

@@ -44,7 +44,7 @@ def mixed(runs, seed=0, at_once=40):
         if number % 6 == 0:
             steps += [novel(run_id, -n) for n in range(1, 4)]
         events = [start(run_id), *steps, end(run_id)]
-        return iter([event | {"event_id": f"e{n}"} for n, event in enumerate(events)])
+        return iter([event | {"event_id": f"e{n}", "ts": 1e9 + n} for n, event in enumerate(events)])
 
     waiting, going = map(run, range(runs)), []
     while True:

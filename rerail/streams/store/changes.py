@@ -81,7 +81,6 @@ class Changes:
         if state.agent and (state.ended or not run.header):
             self._kinds.add(state.agent)
         life = self._keeping.ended_s if state.ended else ORPHAN_S + int(max((due or at) - at, 0))
-        add("SET", keys.state + run_id, dump(run), "EX", life)
         add("SET", keys.summary + run_id, pack(summary), "EX", life)
         if due is None:
             add("ZREM", f"{keys.timers}{run.partition}", run_id)
@@ -107,6 +106,7 @@ class Changes:
         if run.notes.decided:
             add("EXPIRE", keys.decisions + run_id, life)
             add("EXPIRE", keys.marks + run_id, life)
+        add("SET", keys.state + run_id, dump(run), "EX", life)
 
     def finish(self) -> Commands:
         self._tally.write(self._keys, self.commands)

@@ -60,13 +60,17 @@ class LiveSettings:
         """Lay `changes` over the version in force. A value of `None` restores the default."""
         return self._revise(lambda old: merged(old.values, changes), by, note)
 
+    def replace(self, values: Mapping[str, Any], by: str, note: str = "") -> Config:
+        """Make a new version with these values alone."""
+        return self._revise(lambda _: values, by, note)
+
     def rollback(self, version: int | None, by: str) -> Config:
         """Make a new version with the values of an earlier one; by default, of the one before this."""
         known: dict[int, dict[str, Any]] = {0: {}} | {revision.version: revision.values for revision in self.history()}
         wanted = max(known) - 1 if version is None else version
         if wanted not in known:
             raise BadSettings("the settings have never been changed" if version is None else f"no version {version}")
-        return self._revise(lambda _: known[wanted], by, f"back to version {wanted}")
+        return self.replace(known[wanted], by, f"back to version {wanted}")
 
     def seed(self, config: Config, by: str) -> Config:
         """Apply a settings file, unless this same one was the last applied: a restart must not undo live changes."""
