@@ -19,15 +19,17 @@ from rerail.models.step import STEP_TYPES, Step
 
 _VIEWS = f"""
 CREATE MACRO stored.utc(seconds) AS make_timestamp(CAST(seconds * 1e6 AS BIGINT));
+CREATE MACRO stored.total(a, b) AS coalesce(a + b, a, b);
 CREATE VIEW runs AS
     SELECT * EXCLUDE (revision, marks)
         REPLACE (stored.utc(started) AS started, stored.utc(ended) AS ended, stored.utc(archived) AS archived),
-        round((ended - started) * 1000, 3) AS elapsed_ms
+        stored.total(input_tokens, output_tokens) AS tokens, round((ended - started) * 1000, 3) AS elapsed_ms
     FROM stored.runs AS run ANTI JOIN (SELECT run_id AS id, revision AS latest FROM stored.runs WHERE revision > 0)
         ON run_id = id AND revision < latest;
 CREATE VIEW events AS
     SELECT run_id, agent, seq, step, type, stored.utc(ts) AS ts, actor, tool, effect, args, result, is_error, role,
-        content, input_tokens, output_tokens, cost, duration_ms, parent_step, extra, class
+        content, input_tokens, output_tokens, stored.total(input_tokens, output_tokens) AS tokens,
+        cost, duration_ms, parent_step, extra, class
     FROM stored.events;
 CREATE VIEW steps AS FROM events WHERE type IN {tuple(sorted(STEP_TYPES))};
 CREATE VIEW decisions AS SELECT * EXCLUDE (archived) REPLACE (stored.utc(ts) AS ts) FROM stored.decisions;
@@ -57,7 +59,8 @@ def connect(folder: Path) -> Iterator[duckdb.DuckDBPyConnection]:
                 db.execute(_VIEWS)
                 yield db
             except duckdb.Error as error:
-                raise BadQuery(str(error)) from None
+                # It quotes the value that it could not convert, which may be an agent's text.
+                raise BadQuery("".join(c if c.isprintable() or c == "\n" else " " for c in str(error))) from None
 
 
 def rows_of(result: duckdb.DuckDBPyConnection) -> Iterator[tuple[Any, ...]]:

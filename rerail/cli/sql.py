@@ -14,7 +14,6 @@ from typing import Any
 import click
 
 from rerail.cli.inputs import printable
-from rerail.errors import RerailError
 
 TABLE_ROWS = 200
 CELL_CHARS = 80
@@ -47,15 +46,12 @@ def sql(query: str, archive: Path, as_json: bool, as_csv: bool) -> None:
         raise click.UsageError("choose one of --json and --csv")
     if query == "-":
         query = sys.stdin.buffer.read().decode("utf-8-sig", "replace")
-    try:
-        with connect(archive) as db:
-            if not db.extract_statements(query):
-                raise click.UsageError("the query is empty")
-            result = db.execute(query)
-            show = _print_json if as_json else _print_csv if as_csv else _print_table
-            show([column[0] for column in result.description], rows_of(result))
-    except RerailError as error:  # DuckDB quotes the value that it could not convert
-        raise click.ClickException("\n".join(map(printable, str(error).split("\n")))) from None
+    with connect(archive) as db:
+        if not db.extract_statements(query):
+            raise click.UsageError("the query is empty")
+        result = db.execute(query)
+        show = _print_json if as_json else _print_csv if as_csv else _print_table
+        show([column[0] for column in result.description], rows_of(result))
 
 
 def _print_json(names: list[str], rows: Rows) -> None:
