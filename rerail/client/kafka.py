@@ -79,7 +79,7 @@ class KafkaTransport(Transport):
         return link.flush(timeout_s) if link else True
 
     def close(self, wait: bool = True) -> None:
-        self._closed = True
+        self._closed, self.answering = True, False
         if link := self._link:
             link.stopping = True
             if wait and link is not threading.current_thread():

@@ -151,6 +151,8 @@ class Actor:
         """Wait for the reply to an event. After one wait in vain there is no other until rerail answers again."""
         inbox, transport, deadline = self._inbox, self._shared.transport, monotonic() + seconds
         while inbox.answers.get(event_id, True) is None and transport.answering and not inbox.unanswered:
+            if self._shared.ended:
+                return
             if (left := deadline - monotonic()) > 0:
                 yield left
             else:

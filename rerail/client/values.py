@@ -111,6 +111,10 @@ class _Copier:
             self.above.pop()
 
     def _child(self, value: Any) -> Any:
+        if type(value) is str and len(value) <= self.chars and value.isascii():  # by far the commonest case
+            self.chars -= len(value)
+            self.items -= 1
+            return value
         copied = self.copy(value)
         return copied.label if type(copied) is _Opaque else copied
 
@@ -122,10 +126,10 @@ class _Copier:
         return f"{read}{SKIPPED} of {len(value)} characters"
 
     def _container(self, value: Any) -> Any:
-        if isinstance(value, dict | Mapping):
+        if type(value) is dict or isinstance(value, Mapping):
             pairs = islice(value.items(), max(self.items, 0))
             return {str(self._child(key)): self._child(child) for key, child in pairs}
-        if isinstance(value, list | tuple | deque):
+        if type(value) is list or isinstance(value, list | tuple | deque):
             return [self._child(child) for child in islice(value, max(self.items, 0))]
         if isinstance(value, set | frozenset):
             return sorted(self._container(list(value)), key=str)

@@ -96,7 +96,7 @@ def test_a_decision_published_as_the_run_opens_is_applied_once(client, publish, 
 def test_only_the_partitions_of_open_runs_are_read(client):
     link = client._transport._link
     with client.run() as run:
-        assert [p.partition for p in wait_for(link.consumer.assignment)] == [murmur2(run.run_id.encode()) % 4]
+        assert wait_for(lambda: link.assigned) == {murmur2(run.run_id.encode()) % 4}
     wait_for(lambda: not link.assigned)
 
 
@@ -148,6 +148,15 @@ def test_without_a_worker_an_agent_that_changed_something_is_not_held_to_a_block
     wait_for(lambda: decisions)
     run.tool(lambda: "done", name="rebuild_index")()
     assert run.tool(search)("same") == "No results."
+
+
+@pytest.mark.timeout(120)
+def test_nothing_waits_for_a_verdict_once_the_run_has_ended(connection):
+    with rerail.Client(connection, wait_s=600) as client:
+        run = client.run()
+        run.thought("No worker will answer this.")
+        threading.Timer(0.2, run.end).start()
+        assert run.hints() == []
 
 
 def test_a_client_started_before_the_topics_exist_loses_nothing(connection, caplog):
