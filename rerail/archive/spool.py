@@ -23,7 +23,7 @@ from rerail.models.decision import Decision, encode_decision
 from rerail.models.step import Step, encode_step
 
 VERSION = 1
-BUSY_TIMEOUT_S = 120
+BUSY_TIMEOUT_S = 20
 PAGE_BYTES = 2**20
 REMEMBER_S = 3600  # an archived run's event ids are known for this long
 

@@ -128,6 +128,7 @@ class Archiver:
     def _follow_settings(self) -> None:
         config = self._settings.follow()
         if config.version != self._config.version:
+            log.info("using settings version %d", config.version)
             self._expiring, self._next_expiry = None, 0.0
         self._config = config
 
