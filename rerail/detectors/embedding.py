@@ -16,7 +16,7 @@ Vector = NDArray[np.float32]
 
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 ONNX_FILES = ("onnx/model_quantized.onnx", "tokenizer.json")
-MAX_TOKENS = 96
+MAX_TOKENS = 64
 CACHED_TEXTS = 8192
 
 
@@ -51,10 +51,15 @@ def load_embedder(model: str | None = None) -> Embedder:
 
 
 def _download(name: str) -> Path:
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    """A cached copy is used as it is, so a start needs no network, nor the half second that the hub's client takes."""
+    from huggingface_hub.constants import HF_HUB_CACHE
 
-    cached = try_to_load_from_cache(DEFAULT_MODEL, name)  # so that a start needs no network
-    return Path(cached if isinstance(cached, str) else hf_hub_download(DEFAULT_MODEL, name))
+    for cached in sorted(Path(HF_HUB_CACHE).glob(f"models--{DEFAULT_MODEL.replace('/', '--')}/snapshots/*/{name}")):
+        if cached.is_file():
+            return cached
+    from huggingface_hub import hf_hub_download
+
+    return Path(hf_hub_download(DEFAULT_MODEL, name))
 
 
 def _onnx(weights: Path, vocabulary: Path) -> Callable[[str], Vector]:

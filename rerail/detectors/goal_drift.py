@@ -17,6 +17,7 @@ FEW_WORDS = 12  # a stretch with fewer says nothing about its topic
 CLEAR_GOAL_WORDS = 5
 KEPT_TEXTS = 5
 DOUBT = 0.25  # how far below the threshold the words alone must score to settle it
+LEAST_RELEVANCE = 0.27  # about what the model finds between unrelated tasks of one agent
 MAX_FINDINGS = 2  # for one goal or message
 
 
@@ -92,11 +93,13 @@ def _overlap(topic: Topic, said: int, routine: bool) -> float:
 
 
 def _score(view: View, topic: Topic, before: Stretch, latest: Stretch) -> float:
+    overlap = (before.overlap + latest.overlap) / 2
+    if (most := 1 - (overlap + LEAST_RELEVANCE) / 2) < view.settings.goal_drift.threshold:
+        return min(most, max(0.0, 1 - overlap))
     text = f"{words.cut(before.text, 200)} {words.cut(latest.text, 250)}"
     to_aim = max(view.embedder.cosine(text, aim) for aim in (topic.goal, topic.request) if aim)
     to_trail = view.embedder.cosine(text, topic.anchor) if topic.anchor else to_aim
-    relevance = (before.overlap + latest.overlap) / 2 + to_aim + to_trail / 2
-    return min(1.0, max(0.0, 1 - relevance / 2))
+    return min(1.0, max(0.0, 1 - (overlap + to_aim + to_trail / 2) / 2))
 
 
 def _follow(topic: Topic, stretch: Stretch) -> None:

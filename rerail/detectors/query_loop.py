@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from rerail.detectors import wording
 from rerail.detectors.base import Detector, Finding, View
-from rerail.detectors.signals.attempts import Kinship
+from rerail.detectors.signals.attempts import ALIKE, Kinship
 from rerail.detectors.signals.rewording import similarity
 from rerail.models.state import Attempt
 
@@ -74,10 +74,12 @@ def _reworded(view: View, kin: Kinship, candidates: list[Attempt]) -> Finding | 
     options = view.settings.query_loop
     if len(candidates) < options.run_length - 1:
         return None
+    # Once an agent is known to be stuck, calls that share their words are the same loop: no need to ask the model.
+    enough = min(ALIKE, options.similarity) if view.suspect and kin.attempt.actor in view.state.ladders else None
     loop, lowest = [kin.attempt], 1.0
     for other in candidates[: options.run_length]:
-        cosine = similarity(loop[0], other, view.embedder, options.similarity)
-        if cosine >= options.similarity:
+        cosine = similarity(loop[0], other, view.embedder, enough or options.similarity)
+        if cosine >= (enough or options.similarity):
             loop.insert(0, other)
             lowest = min(lowest, cosine)
             if len(loop) == options.run_length:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -17,6 +18,8 @@ from rerail.models.step import MAX_DEPTH, Step
 
 WINDOW = 48  # attempts kept, so the longest cycle that can be seen going round twice has 24 calls
 NEAR = 12  # attempts kept with their words
+COMPARED = 8
+GIST_CHARS = 160
 SHOWN_BYTES = 240
 TOOL_BYTES = 80
 MASK_MARGIN = 400  # characters masked past the end of an excerpt, so that a credential is known before it is cut
@@ -35,6 +38,7 @@ class Kinship(msgspec.Struct, gc=False):
     same: list[Attempt]  # the same call, to the same end, with no change since
     alike: list[tuple[float, Attempt]]  # near calls with their word cosine
     echoes: list[Attempt]  # near calls with the same or nearly the same result
+    before: Attempt | None = None  # the same call, whatever came of it
     fresh_words: float = 0.0  # in the arguments
     fresh_share: float = 0.0
     itemised: bool = False  # the previous call with another id, number or path in it
@@ -50,7 +54,12 @@ def call_key(tool: str | None, args: Any) -> int:
 
 
 def shown_text(attempt: Attempt) -> str:
-    return words.values_of(_parsed(msgspec.json.decode(attempt.shown))) if attempt.whole else attempt.shown
+    return _text_in(attempt.shown) if attempt.whole else attempt.shown
+
+
+@lru_cache(4096)
+def _text_in(args: str) -> str:
+    return words.values_of(_parsed(msgspec.json.decode(args)))
 
 
 def _parsed(args: Any) -> Any:
@@ -82,7 +91,11 @@ def observe(settings: Settings, state: RunState, step: Step, growth: int | None)
     else:
         answered, tokens = _note_result(state, attempt, answer, said)
 
-    kin = _relate(state, attempt, asked, answered, answer, said)
+    kin = Kinship(attempt, [], [], [], [])
+    _history(state, kin, answer)
+    _compare(kin, asked, answered)
+    if kin.alike and not kin.before:
+        kin.itemised = _next_item(said, kin)
     if result is not None:
         if attempt.new_share is None:
             attempt.new_share = 0.0 if kin.echoes or attempt.repeat else 1.0
@@ -92,7 +105,7 @@ def observe(settings: Settings, state: RunState, step: Step, growth: int | None)
         state.read_tokens += tokens
         state.read_new += attempt.new_tokens
     if step.content:
-        thought = words.mask_of(step.content[:400])
+        thought = words.mask_of(step.content[:300])
     else:
         thought = unpack(state.remarks[-1].words) if state.remarks else 0
     if thought and state.last_thought:
@@ -116,7 +129,7 @@ def _note_call(attempt: Attempt, tool: str | None, args: Any, said: str) -> int:
     if args is None:
         return 0
     attempt.key = call_key(tool, args)
-    asked = words.mask_of(words.ends(said, 1600))
+    asked = words.mask_of(words.ends(said, 1000))
     attempt.words = words.pack(asked)
     masked = mask(args)
     shown = _encode(masked) if len(said) <= SHOWN_BYTES else b""
@@ -131,63 +144,71 @@ def _note_call(attempt: Attempt, tool: str | None, args: Any, said: str) -> int:
 def _note_result(state: RunState, attempt: Attempt, answer: str, said: str) -> tuple[int, int]:
     raw = answer.encode(errors="replace")
     attempt.exact = xxh32_intdigest(raw) or 1
-    gist = words.split(answer[:200] if len(answer) > 400 else answer)
+    gist = words.split(answer[:GIST_CHARS] if len(answer) > 2 * GIST_CHARS else answer)
     attempt.failed = attempt.failed or outcome.sounds_negative(answer, gist)
-    if len(answer) > 400:
-        gist[-1:] = words.split(answer[-200:])[1:]  # without the two words that were cut through
+    if len(answer) > 2 * GIST_CHARS:
+        gist[-1:] = words.split(answer[-GIST_CHARS:])[1:]  # without the two words that were cut through
     answered = words.join(gist)
     attempt.gist = words.pack(answered)
-    if attempt.failed and len(said) > 40 and said != answer:  # an error that quotes the call is no news
+    for other in state.attempts[-3:]:
+        if other.exact == attempt.exact and other.actor == attempt.actor and other.index >= state.horizon:
+            attempt.new_share = 0.0
+            return answered, len(raw) // 4
+    if attempt.failed and len(said) > 40 and said[:20] in answer and said != answer:  # it quotes the call: no news
         novelty.absorb(state, said.encode(errors="replace"), attempt.actor)
     tokens, attempt.new_share = novelty.absorb(state, raw, attempt.actor)
     return answered, tokens
 
 
-def _relate(state: RunState, attempt: Attempt, asked: int, answered: int, answer: str, said: str) -> Kinship:
-    kin = Kinship(attempt, [], [], [], [])
-    known, unchanged, turn, again = 0, True, attempt.turn, False
+def _history(state: RunState, kin: Kinship, answer: str) -> None:
+    """Find the actor's earlier attempts, and those that made the very same call."""
+    attempt, earlier = kin.attempt, kin.earlier
+    key, actor, turn, horizon = attempt.key or None, attempt.actor, attempt.turn, state.horizon
+    unchanged = True
     for other in reversed(state.attempts):
-        if other.index < state.horizon:
+        if other.index < horizon:
             break
-        if other.actor != attempt.actor:
-            unchanged = unchanged and not other.changed
-            continue
-        sibling = other.turn and other.turn == attempt.turn
-        if attempt.key and other.key == attempt.key and not sibling:
+        if other.key == key and other.actor == actor and not (other.turn and other.turn == attempt.turn):
             if _same_end(attempt, other, answer):
                 attempt.repeat = True
                 if unchanged and not (kin.same and other.turn and other.turn == kin.same[-1].turn):
                     kin.same.append(other)
-            elif not again and attempt.exact and other.stable and not attempt.failed:
+            elif kin.before is None and attempt.exact and other.stable and not attempt.failed:
                 attempt.excused = True  # the answer moved on
-            again = True
+            kin.before = kin.before or other
         elif other.changed:
             unchanged = False
-        if other.turn and other.turn == turn:
-            known |= unpack(other.words)
-            continue
-        turn = other.turn
-        kin.earlier.append(other)
-        if len(kin.earlier) > NEAR - 4:
-            continue
+        if other.actor == actor and not (turn and other.turn == turn):
+            turn = other.turn
+            earlier.append(other)
+
+
+def _compare(kin: Kinship, asked: int, answered: int) -> None:
+    """Weigh the call's words, and its result's, against those of the latest attempts."""
+    attempt, known = kin.attempt, 0
+    for other in kin.earlier[:COMPARED]:
         theirs = unpack(other.words)
         known |= theirs
-        likeness = 1.0 if attempt.key and other.key == attempt.key else cosine(asked, theirs)
-        if other.tool != attempt.tool:
-            likeness *= 0.8
+        if other.key == attempt.key != 0:
+            likeness = 1.0
+        else:
+            likeness = cosine(asked, theirs) if other.tool == attempt.tool else 0.8 * cosine(asked, theirs)
         if likeness >= ALIKE:
             kin.alike.append((likeness, other))
-        attempt.likeness = max(attempt.likeness, likeness)
-        if attempt.exact and (
-            other.exact == attempt.exact or cosine(answered & ~asked, unpack(other.gist) & ~theirs) >= 0.9
+        if likeness > attempt.likeness:
+            attempt.likeness = likeness
+        if not attempt.exact:
+            continue
+        if other.exact == attempt.exact or (
+            other.failed == attempt.failed
+            and (attempt.failed or (likeness >= ALIKE and (attempt.new_share or 0) < 0.7))
+            and cosine(answered & ~asked, unpack(other.gist) & ~theirs) >= 0.9
         ):
             kin.echoes.append(other)
     if asked:
-        kin.fresh_words = words.count(asked) - words.shared(asked, known)
-        kin.fresh_share = kin.fresh_words / words.count(asked)
-    if not again and kin.alike:
-        kin.itemised = _next_item(said, kin)
-    return kin
+        size = words.count(asked)
+        kin.fresh_words = size - words.shared(asked, known)
+        kin.fresh_share = kin.fresh_words / size
 
 
 def _same_end(attempt: Attempt, other: Attempt, answer: str) -> bool:
@@ -196,7 +217,9 @@ def _same_end(attempt: Attempt, other: Attempt, answer: str) -> bool:
     if other.exact == attempt.exact:
         attempt.stable = attempt.stable or other.stable
         return True
-    attempt.stable = attempt.stable or outcome.stable_key(words.ends(answer, 16_000))
+    if not attempt.stable:
+        plainly_new = len(answer) > 1000 and (attempt.new_share or 0) > 0.7
+        attempt.stable = attempt.exact if plainly_new else outcome.stable_key(words.ends(answer, 16_000))
     return attempt.stable == other.stable
 
 
@@ -218,7 +241,7 @@ def _waits(settings: Settings, state: RunState, step: Step, kin: Kinship, said: 
     rested = state.rested
     declared = outcome.declared_wait(f"{step.tool} {said[:200]}".lower()) if len(said) < 400 else 0.0
     state.rested = declared >= 2 and not kin.attempt.failed
-    if state.rested or settings.tools.polls(step.tool):
+    if state.rested or (settings.tools.polling and settings.tools.polls(step.tool)):
         return True
     if not (kin.attempt.repeat or kin.echoes or not kin.attempt.exact):
         return False
@@ -236,9 +259,8 @@ def _changes(settings: Settings, step: Step, kin: Kinship, answer: str, answered
         return True
     if attempt.failed or not attempt.key:
         return False
-    before = next((other for other in kin.earlier if other.key == attempt.key), None)
-    if before and attempt.exact:
-        return before.failed
+    if kin.before and attempt.exact:
+        return kin.before.failed
     short = len(answer) <= 600
     if kin.itemised and short:
         return True

@@ -10,6 +10,7 @@ from __future__ import annotations
 import string
 
 import numpy as np
+from numpy.typing import NDArray
 
 from rerail.models.state import RunState
 
@@ -21,62 +22,68 @@ BYTES_PER_TOKEN = 3.3  # without spaces and punctuation
 
 _FINE = np.uint32(2**32 // 6)
 _COARSE = np.uint32(2**32 // 32)
-_AGE = np.uint32(0xFF)
-_MIX = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xC2B2AE3D27D4EB4F)
+_HASH = np.uint32(0xFFFFFF00)
+_SAME = np.uint32(0x100)
+_MIX = np.uint64(0x9E3779B97F4A7C15)
+_U4, _U8 = np.dtype("<u4"), np.dtype("<u8")
+_AGES = np.arange(256, dtype=_U4)
 _LOWER = bytes.maketrans(string.ascii_uppercase.encode(), string.ascii_lowercase.encode())
 _DROPPED = (string.punctuation + string.whitespace).encode()
 
 
 def absorb(state: RunState, text: bytes, actor: int) -> tuple[int, float | None]:
     """Remember the text. Gives its size in tokens, and the share that is new to the actor if it is long enough."""
-    scale = max(1.0, len(text) / LONG)
-    if scale > 1:
-        text = text[: LONG // 2] + text[-LONG // 2 :]
+    scale = 1.0
+    if len(text) > LONG:
+        scale, text = len(text) / LONG, text[: LONG // 2] + text[-LONG // 2 :]
     data = text.translate(_LOWER, _DROPPED)
-    tokens = round(len(data) * scale / BYTES_PER_TOKEN)
-    if len(data) < 2 * WINDOW:
+    size = len(data)
+    tokens = round(size * scale / BYTES_PER_TOKEN)
+    if size < 2 * WINDOW:
         return tokens, None
 
-    halves = np.ndarray((len(data) - 7,), "<u8", data, strides=(1,))
-    hashes = halves[:-8] * _MIX[0]
-    hashes += halves[8:] * _MIX[1]
-    high = hashes.view("<u4")[1::2]
-    samples = high[high < (_FINE if len(data) < SHORT else _COARSE)]
-    if not len(samples):
+    hashes = np.ndarray(size - 15, _U8, data, 0, 1) + np.ndarray(size - 15, _U8, data, 8, 1)
+    hashes *= _MIX
+    high = np.ndarray(size - 15, _U4, hashes, 4, 8)
+    samples = high[high < (_FINE if size < SHORT else _COARSE)]
+    total = len(samples)
+    if not total:
         return tokens, None
     if actor:
-        samples ^= np.uint32(actor & 0x7FFFF00)  # below the coarse bound, so it stays in its class
-    samples |= _AGE
-    samples.sort()
-
-    seen = np.frombuffer(state.seen, "<u4")
-    share = 1.0
-    if len(seen):
-        at = seen.searchsorted(samples, "right")
-        at -= 1
-        known = (seen[at] | _AGE) == samples
-        if hits := np.count_nonzero(known):
-            share = 1 - hits / len(samples)
-            coarse = int(samples.searchsorted(_COARSE))
-            if 4 <= coarse < len(samples):  # a short text may come from a long one, of which only these were kept
-                share = min(share, 1 - np.count_nonzero(known[:coarse]) / coarse)
-            seen = seen.copy()
-            seen[at[known]] = 0
-
+        samples ^= actor & 0x7FFFF00  # below the coarse bound, so a sample stays in its class
+    samples &= _HASH
     state.seen_age = (state.seen_age + 1) % 256
-    samples -= np.uint32(255 - state.seen_age)
-    seen = np.concatenate((seen, samples))
-    if len(seen) > CAPACITY or state.seen_age % 64 == 0:
-        seen = _youngest(seen, state.seen_age)
-    seen.sort()
-    state.seen = seen[seen.searchsorted(np.uint32(1)) :].tobytes()
-    return tokens, float(share)
+    stamped = samples | _AGES[state.seen_age]
+
+    share = 1.0
+    if state.seen:
+        seen = np.frombuffer(state.seen, _U4)
+        at = seen.searchsorted(samples)
+        known = (seen.take(at, mode="clip") ^ samples) < _SAME
+        if hits := int(np.count_nonzero(known)):
+            share = 1 - hits / total
+            if size < SHORT and 3 <= hits < total:  # it may come from a long text, of which only these were kept
+                coarse = known[samples < _COARSE]
+                if len(coarse) >= 4:
+                    share = min(share, 1 - int(np.count_nonzero(coarse)) / len(coarse))
+            merged = np.concatenate((seen, stamped[~known]))
+            merged[at[known]] = stamped[known]
+            stamped = merged
+        else:
+            stamped = np.concatenate((seen, stamped))
+    if len(stamped) > CAPACITY or state.seen_age % 64 == 0:
+        stamped = _youngest(stamped, state.seen_age)
+    stamped.sort()
+    state.seen = stamped.tobytes()
+    return tokens, share
 
 
-def _youngest(seen: np.ndarray, now: int) -> np.ndarray:
+def _youngest(seen: NDArray[np.uint32], now: int) -> NDArray[np.uint32]:
     """Drop what is too old for its age to fit a byte, then whole texts from the oldest, until there is room."""
+    seen.sort()
+    seen = seen[np.append(True, seen[1:] != seen[:-1])]
     ages = np.uint8(now) - seen.astype(np.uint8)
     filled = np.bincount(ages, minlength=190).cumsum()
-    oldest = min(190, max(1, int(filled.searchsorted(CAPACITY * 7 // 8, "right"))))
-    kept: np.ndarray = seen[ages < oldest][:CAPACITY]
+    oldest = min(190, max(1, int(filled.searchsorted(CAPACITY * 3 // 4, "right"))))
+    kept: NDArray[np.uint32] = seen[ages < oldest][:CAPACITY]
     return kept

@@ -14,7 +14,7 @@ SHOWN_BYTES = 160
 def observe(state: RunState, step: Step) -> Remark:
     text = step.content or ""
     actor = name_key(step.actor)
-    said = words.pack(words.mask_of(words.ends(text, 1600)))
+    said = words.pack(words.mask_of(words.ends(text, 1000)))
     remark = Remark(state.step, actor, said, excerpt(text, SHOWN_BYTES), aloud=step.type != "thought")
     if step.type == "handoff":
         state.thoughts = 0

@@ -6,11 +6,11 @@
 
 from __future__ import annotations
 
-import math
 import re
 import string
 from collections.abc import Iterable
-from functools import reduce
+from functools import lru_cache, reduce
+from math import log, sqrt
 from operator import or_
 from typing import Any
 from zlib import crc32
@@ -30,7 +30,7 @@ _FOLD = bytes.maketrans(string.ascii_uppercase.encode() + _SEPARATORS, string.as
 _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u9fff]")
 _PUNCTUATION = re.compile("[\u00a0-\u00bf\u2000-\u206f\u3000-\u303f\uff00-\uff0f\uff1a-\uff20]")
 # How many distinct words it takes, on average, to set this many bits.
-_COUNTS = [-BITS * math.log(1 - min(ones, BITS - 1) / BITS) for ones in range(BITS + 1)]
+_COUNTS = [-BITS * log(1 - min(ones, BITS - 1) / BITS) for ones in range(BITS + 1)]
 _SINGLE = [1 << bit for bit in range(BITS)]
 
 
@@ -60,7 +60,7 @@ def mask_of(text: str) -> int:
 
 
 def join(words: Iterable[bytes]) -> int:
-    return reduce(or_, map(_bit, set(words)), 0)
+    return reduce(or_, map(_bit, words), 0)
 
 
 def count(mask: int) -> float:
@@ -74,17 +74,20 @@ def shared(one: int, other: int) -> float:
 
 
 def cosine(one: int, other: int) -> float:
-    if not one & other:
+    both = one & other
+    if not both:
         return 0.0
-    a, b = _COUNTS[one.bit_count()], _COUNTS[other.bit_count()]
-    return max(0.0, a + b - _COUNTS[(one | other).bit_count()]) / math.sqrt(a * b)
+    ones, others = one.bit_count(), other.bit_count()
+    a, b = _COUNTS[ones], _COUNTS[others]
+    common = a + b - _COUNTS[ones + others - both.bit_count()]
+    return common / sqrt(a * b) if common > 0 else 0.0
 
 
 def pack(mask: int) -> bytes:
     return mask.to_bytes(BITS // 8) if mask else b""
 
 
-unpack = int.from_bytes
+unpack = lru_cache(16_384)(int.from_bytes)
 
 
 def ends(text: str, size: int) -> str:
@@ -102,5 +105,5 @@ def values_of(value: Any) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, dict):
-        return " ".join(map(values_of, value.values()))
+        return " ".join([part if type(part) is str else values_of(part) for part in value.values()])
     return " ".join(map(values_of, value)) if isinstance(value, list | tuple) else str(value)
