@@ -19,7 +19,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 import msgspec
 
 from rerail.errors import BadEvent, BadFile
-from rerail.formats.values import decoder, parse_json, to_step
+from rerail.formats.values import decoder, parse_json, to_step, unreadable
 from rerail.models.step import STEP_TYPES, Step, decode_step
 
 if TYPE_CHECKING:
@@ -133,7 +133,7 @@ class _Reader:
                 yield from self._checked(self._documents.add(value, f"{self._source}:{number}"))
                 number += text.count("\n", start, at)
         except (ValueError, RecursionError) as error:
-            raise BadFile(f"{self._source} is not UTF-8 JSON: {error}. {ACCEPTED}") from None
+            raise BadFile(f"{self._source} is {unreadable(error)}. {ACCEPTED}") from None
 
     def _checked(self, found: Iterable[tuple[str, Any]]) -> Iterator[Step]:
         for place, event in found:

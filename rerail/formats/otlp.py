@@ -12,6 +12,7 @@ from rerail.errors import BadEvent
 from rerail.formats.values import Json, first, table, tables, text
 
 STATUS_OK, STATUS_ERROR = 1, 2
+INHERITED = ("service.name", "gen_ai.agent.name", "rerail.run_id")  # what a span takes from its resource
 _STATUSES = {"1": STATUS_OK, "STATUS_CODE_OK": STATUS_OK, "2": STATUS_ERROR, "STATUS_CODE_ERROR": STATUS_ERROR}
 _HEX = re.compile(r"(?:[0-9a-fA-F]{16}){1,2}")
 
@@ -37,7 +38,7 @@ def spans_from_json(document: Any) -> Iterator[Span]:
     if not isinstance(document, dict) or not isinstance(_resources(document), list | None):
         raise BadEvent("OTLP JSON is an object with a list under `resourceSpans`")
     for group in tables(_resources(document)):
-        resource = _json_attributes(table(group.get("resource")).get("attributes"))
+        resource = _inherited(_json_attributes(table(group.get("resource")).get("attributes")))
         for scope in tables(first(group, "scopeSpans", "instrumentationLibrarySpans", "scope_spans")):
             for span in tables(scope.get("spans")):
                 attributes = dict(resource)
@@ -66,7 +67,7 @@ def spans_from_protobuf(raw: bytes) -> Iterator[Span]:
     except DecodeError:
         raise BadEvent("the body is not an ExportTraceServiceRequest in protobuf") from None
     for group in request.resource_spans:
-        resource = _proto_attributes(group.resource.attributes)
+        resource = _inherited(_proto_attributes(group.resource.attributes))
         for scope in group.scope_spans:
             for span in scope.spans:
                 attributes = dict(resource)
@@ -87,6 +88,10 @@ def spans_from_protobuf(raw: bytes) -> Iterator[Span]:
 
 def _resources(document: Json) -> Any:
     return first(table(document.get("trace")) or document, "resourceSpans", "resource_spans", "batches")
+
+
+def _inherited(resource: Json) -> Json:
+    return {key: resource[key] for key in INHERITED if key in resource}
 
 
 def _id(raw: bytes) -> str:

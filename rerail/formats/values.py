@@ -22,7 +22,11 @@ def parse_json(raw: bytes) -> Any:
     try:
         return decoder.decode(raw.decode("utf-8-sig"))
     except (ValueError, RecursionError) as error:
-        raise BadEvent(f"not UTF-8 JSON: {error}") from None
+        raise BadEvent(unreadable(error)) from None
+
+
+def unreadable(error: Exception) -> str:
+    return f"not {'UTF-8' if isinstance(error, UnicodeError) else 'valid JSON'}: {error}"
 
 
 def to_step(event: Any) -> Step:

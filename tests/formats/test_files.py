@@ -281,3 +281,11 @@ def test_a_value_of_the_wrong_shape_never_crashes(tmp_path_factory, document, da
         assert list(read_steps(path, lambda _: None))
     except BadFile as error:
         assert "rerail reads" in str(error)
+
+
+def test_a_resource_names_the_run_and_the_agent(read):
+    document = otlp("ab" * 16, "01" * 8)
+    names = {"service.name": "pricer", "rerail.run_id": "job-7"}
+    attributes = [{"key": key, "value": {"stringValue": value}} for key, value in names.items()]
+    document["resourceSpans"][0]["resource"] = {"attributes": attributes}
+    assert [(step.run_id, step.agent) for step in read(document)[0]] == [("job-7", "pricer")]

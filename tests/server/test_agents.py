@@ -55,7 +55,7 @@ def test_bad_requests_name_the_cause(serve, connection):
     http = serve(connection)
     for status, cause, request in [
         (400, "JSON", {"content": b"{"}),
-        (400, "JSON", {"content": b"\xff"}),
+        (400, "UTF-8", {"content": b"\xff"}),
         (400, "JSON", {"content": b"[" * 200_000}),
         (400, "run_id", {"json": {}}),
         (400, "gzip", {"content": b"{}", "headers": {"Content-Encoding": "gzip"}}),
