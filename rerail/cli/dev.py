@@ -46,7 +46,8 @@ def dev(host: str, port: int, config: Config, archive: Path, kafka_port: int) ->
 
     start_logging(logging.WARNING)
     click.echo("Starting...", err=True)
-    with Stack(config, kafka_port=kafka_port) as stack, Server(stack.connection, host, port) as server:
+    embedded = Stack(config if config.values else None, kafka_port=kafka_port)
+    with embedded as stack, Server(stack.connection, host, port) as server:
         connection = stack.connection
         stack.spawn(lambda stop: run_archiver(connection, archive, stop))
         stop_on_signals(stack.stop)

@@ -91,7 +91,7 @@ def show(connection: Connection, run_id: str, steps: int, as_json: bool) -> None
         _table([("STEP", "NEW", "WHAT"), *((e.reading.step, e.reading.new_tokens, _what(e)) for e in journal)])
     for made in decisions:
         outcome = outcomes.get(made.id)
-        notes = [made.detector or made.by, outcome and outcome.applied_at and "applied"]
+        notes = [made.detector, made.by and f"by {made.by}", outcome and outcome.applied_at and "applied"]
         notes.append(outcome and {True: "progress followed", False: "no progress", None: None}[outcome.progress])
         action = f"would {made.would}" if made.would else made.action
         click.echo("\n" + printable(f"step {made.step}: {', '.join([action, *map(str, filter(None, notes))])}"))

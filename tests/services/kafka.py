@@ -31,9 +31,10 @@ def jars():
 class Kafka(Process):
     """Keeps its address and data across restarts. It creates no topic by itself."""
 
-    def __init__(self, folder, properties=None, listeners=None):
+    def __init__(self, folder, properties=None, listeners=None, format_options=()):
         """`listeners` maps further security protocols to ports."""
         self.folder = Path(folder)
+        self.format_options = format_options
         self.java = [require("java"), *JVM, "-cp", jars() / "*"]
         self.file = self.folder / "server.properties"
         super().__init__([*self.java, "kafka.Kafka", self.file], self.folder / "kafka.log")
@@ -66,7 +67,7 @@ class Kafka(Process):
             self.folder.mkdir(parents=True, exist_ok=True)
             self.file.write_text("".join(f"{name}={value}\n" for name, value in self.properties.items()))
             tool = ["kafka.tools.StorageTool", "format", "-t", "cmVyYWlsLXRlc3Qta2Fma2", "-c", self.file]
-            done = subprocess.run([*self.java, *tool], capture_output=True, text=True)
+            done = subprocess.run([*self.java, *tool, *self.format_options], capture_output=True, text=True)
             assert done.returncode == 0, done.stdout + done.stderr
         return super().start(wait)
 

@@ -28,7 +28,7 @@ class Memory:
 
     def _serve(self, client: socket.socket) -> None:
         greeting = _encode(["AUTH", self._password])
-        if not secrets.compare_digest(client.recv(len(greeting), socket.MSG_WAITALL), greeting):
+        if not secrets.compare_digest(client.recv(4096), greeting):
             client.sendall(b"-NOAUTH use the address that `rerail dev` printed\r\n")
             return
         client.sendall(b"+OK\r\n")

@@ -28,5 +28,6 @@ class Keys:
         self.lengths = root + "lengths:"  # by agent name: list of the lengths of finished runs
         self.hour = root + "hour:"  # by hours since 1970: hash of counters
         self.recoveries = root + "recoveries"  # hash of counters
+        self.labels = root + "labels"  # set of runs that an operator has marked; labels:RUN lists the marks. No expiry
         self.settings = root + "settings"  # the Revision in force
         self.history = root + "history"  # list of Revision, newest first

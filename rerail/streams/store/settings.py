@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from rerail.errors import BadSettings, BadState
-from rerail.models.config import Config, merged
+from rerail.models.config import Config
 from rerail.streams.store.database import Commands, Database
 from rerail.streams.store.records import Revision
 
@@ -58,7 +58,7 @@ class LiveSettings:
 
     def change(self, changes: Mapping[str, Any], by: str, note: str = "") -> Config:
         """Lay `changes` over the version in force. A value of `None` restores the default."""
-        return self._revise(lambda old: merged(old.values, changes), by, note)
+        return self._revise(lambda old: _config(old).with_values(changes).values, by, note)
 
     def replace(self, values: Mapping[str, Any], by: str, note: str = "") -> Config:
         """Make a new version with these values alone."""
