@@ -109,8 +109,8 @@ def adapters(client: rerail.Client) -> None:
         rounds = [[_timed(side) / TURNS for side in sides] for _ in range(16)][1:]
         bare, guarded = (statistics.median(times) for times in zip(*rounds, strict=True))
         print(
-            f"{make.__name__.removeprefix('with_')}: {bare * 1e3:.2f} ms of CPU a turn bare, {guarded * 1e3:.2f} ms guarded "
-            f"({guarded / bare:.2f}x, with a model and a tool that take no time)"
+            f"{make.__name__.removeprefix('with_')}: {bare * 1e3:.2f} ms of CPU a turn bare, "
+            f"{guarded * 1e3:.2f} ms guarded ({guarded / bare:.2f}x, with a model and a tool that take no time)"
         )
 
 

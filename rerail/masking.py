@@ -117,7 +117,8 @@ def _kind_of(name: str) -> _Kind | None:
 
 _MASKED = rb"\[masked(?:-[0-9a-f]{4})?\]"
 _BLANK = re.compile(  # stands in for a secret, and is none
-    _MASKED + rb"|\$\{?[A-Z_]+\d?\}?|\$\{\{?[\w .:-]+\}\}?|\$[a-z_]+|\{\{?[\w .]*\}\}?|<[\w -]+>|%s|%\(\w+\)s|[*.]*"
+    _MASKED + rb"|\$\{?[A-Z_]+\d?\}?|\$\{\{?[\w .:-]+\}\}?|\$[a-z_]{0,40}(?:password|token|key)"
+    rb"|\{\{?[\w .]*\}\}?|<[\w -]+>|%s|%\(\w+\)s|[*.]*"
 )
 _RANDOM = re.compile(rb"(?=[\w.~+/-]{8})(?:[\w.~+/-]{32}|(?=[\w.~+/-]*?\d)[\d.~+/_-]*+[A-Za-z])")
 _SCHEME = re.compile(rb"(?i:basic|bearer|token|digest|negotiate|bot|api-?key|aws4-hmac-sha256) +")
@@ -125,7 +126,7 @@ _COOKIE = re.compile(rb"[\w.-]{1,80}=")
 _CODE = re.compile(
     rb"""[A-Za-z_][A-Za-z_.]{0,80}[(\[]                                  # a call or an index
     | (?: [A-Za-z_]{1,40}(?:\.[A-Za-z_]{1,40}){1,6}                      # an attribute
-        | (?i:[a-z_]{0,40}(?:pass|pwd|secret|token|key|auth)[a-z_]{0,40})  # a variable named for what it holds
+        | (?i:[a-z_]{0,40}(?:pass|pwd|secret|token|key|auth)[a-z_]{0,40})(?=\ ?[,)}])  # a variable, passed on
         | (?i:none|null|nil|undefined|true|false|yes|no|not|str|string|secretstr|bytes|int|bool|boolean|any|text
              |varchar|await|new|required|optional|the|a|an|is|must|if|return|permission|command)
       ) (?![^\s,;:)\]}"'`\\])
@@ -202,6 +203,8 @@ def _named(raw: bytes, at: int) -> _Found:
         if raw.startswith(b"[masked", start):
             return None
         end = _end(_BARE, raw, start)
+        if sign == b" = " and raw[start:end].rstrip(b";") == name.lstrip(b"_"):  # self.password = password
+            return None
         if not _BLANK.fullmatch(raw, start, end):
             end = start + len(raw[start:end].rstrip(b",;)]}"))
     return None if _BLANK.fullmatch(raw, start, end) else (start, end, kind)

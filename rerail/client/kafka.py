@@ -184,9 +184,9 @@ class _Link(threading.Thread):
         """Learn how the topic is partitioned, and read just the partitions of the open runs."""
         self.survey_at = monotonic() + 0.25
         try:
-            if self.down:  # it is over only when the producer is back too, and its old errors have been served
-                self.producer.list_topics(self.topic, timeout=self.patience)
-                self.producer.poll(0)
+            if self.down or not self.counts:  # unasked, a producer takes up to a second to get going
+                self.producer.list_topics(self.transport.connection.steps_topic, timeout=self.patience)
+                self.producer.poll(0)  # errors from the outage must not start another
             topic = self.consumer.list_topics(self.topic, timeout=self.patience).topics[self.topic]
         except KafkaException as error:
             if self.patience >= PATIENCE_S:

@@ -15,6 +15,7 @@ from langchain.agents.middleware.types import (
     PrivateStateAttr,
 )
 from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
+from langgraph.config import get_config
 from langgraph.errors import GraphBubbleUp
 from langgraph.prebuilt.tool_node import ToolCallRequest
 from langgraph.runtime import Runtime
@@ -112,7 +113,7 @@ class Rerail(AgentMiddleware[State, Any, Any]):
 
     def _session(self, state: Any) -> Session:
         """A graph that is resumed in another process opens its run again."""
-        key = state.get("rerail_run") or unique_id()
+        key = _key(state)
         kept = self._sessions.get(key)
         session = kept[0] if kept else Session(self._client, self._agent, _prompt(state), run_id=key)
         self._keep(key, session)
@@ -128,9 +129,14 @@ class Rerail(AgentMiddleware[State, Any, Any]):
 
     def _close(self, state: Any, error: BaseException | None = None, handed_over: bool = False) -> None:
         with lock:
-            kept = self._sessions.pop(state.get("rerail_run"), None)
+            kept = self._sessions.pop(_key(state), None)
         if kept:
             kept[0].close(error, handed_over)
+
+
+def _key(state: Any) -> str:
+    """A checkpoint from before the middleware was added has no run, so its thread stands in."""
+    return str(state.get("rerail_run") or get_config().get("configurable", {}).get("thread_id") or unique_id())
 
 
 def _prompt(state: Any) -> str:

@@ -122,6 +122,7 @@ class _Hooks(RunHooks[Any]):
 
     async def on_handoff(self, context: RunContextWrapper[Any], from_agent: Agent[Any], to_agent: Agent[Any]) -> None:
         self.session.actor.handoff(to_agent.name)
+        _attach(to_agent)  # before its MCP tools are listed
         await self.theirs.on_handoff(context, from_agent, to_agent)
 
     async def on_llm_start(

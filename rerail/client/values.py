@@ -144,8 +144,10 @@ class _Copier:
             return self._string(f"{type(value).__name__}: {value}")
         if dataclasses.is_dataclass(value) and not isinstance(value, type):
             return self._container({field.name: getattr(value, field.name) for field in dataclasses.fields(value)})
-        for method in ("model_dump", "to_dict", "tolist"):  # Pydantic, pandas, NumPy: their text leaves parts out
-            if hasattr(type(value), method) and getattr(value, "nbytes", 0) <= MAX_READ:
+        if hasattr(type(value), "model_dump"):
+            return self.copy(value.model_dump())
+        for method in ("to_dict", "tolist"):  # pandas and NumPy, whose text leaves parts out
+            if hasattr(type(value), method) and not (hasattr(value, "shape") and math.prod(value.shape) > MAX_ITEMS):
                 return self.copy(getattr(value, method)())
         shown = str(value)
         if isinstance(value, str) or not (shown.startswith("<") and shown == repr(value)):

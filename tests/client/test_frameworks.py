@@ -1,11 +1,13 @@
 """What the adapters report, and how they sit beside each framework's own features."""
 
 import asyncio
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import agents
 import pydantic_ai
 import pytest
+from agents.mcp import MCPServerStdio
 from langchain.agents import create_agent
 from langchain.agents.middleware import HumanInTheLoopMiddleware
 from langchain.tools import ToolRuntime
@@ -13,6 +15,7 @@ from langchain_core.messages import ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command
+from pydantic_ai.models.function import DeltaToolCall, FunctionModel
 
 import rerail
 from rerail.client.langchain import Rerail as Middleware
@@ -196,14 +199,15 @@ def test_one_langchain_agent_serves_many_threads(sent):
     assert len(goals) == 12
 
 
-def test_a_langgraph_run_survives_an_interrupt_and_a_new_process(sent):
+@pytest.mark.parametrize("guarded_before", [True, False])
+def test_a_langgraph_run_survives_an_interrupt_and_a_new_process(sent, guarded_before):
     saver, config, mind = InMemorySaver(), {"configurable": {"thread_id": "t"}}, script(calls("a"), "Done.")
 
-    def agent():
-        middleware = [Middleware(), HumanInTheLoopMiddleware({"search": True})]
+    def agent(guarded=True):
+        middleware = [*[Middleware()] * guarded, HumanInTheLoopMiddleware({"search": True})]
         return create_agent(models.langchain(mind), [search], middleware=middleware, checkpointer=saver)
 
-    assert "__interrupt__" in agent().invoke({"messages": ["the goal"]}, config)
+    assert "__interrupt__" in agent(guarded_before).invoke({"messages": ["the goal"]}, config)
     agent().invoke(Command(resume={"decisions": [{"type": "approve"}]}), config)
     assert len({event.run_id for event in sent}) == 1
     assert [step.type for step in steps(sent)] == ["tool_call", "message"]
@@ -275,3 +279,57 @@ def test_pydantic_ai_keeps_its_instructions_with_a_hint_and_reports_structured_o
     assert agent.run_sync("the goal", capabilities=[Capability()]).output == 7
     assert instructions == {"Be brief."}
     assert steps(sent)[-1].content == '{"response":7}'
+
+
+def heeds(seen):
+    return "Done." if seen[-1][1].startswith("[rerail]") else calls("a")
+
+
+def test_a_hint_is_not_streamed_by_langgraph(decisions):
+    agent = create_agent(models.langchain(heeds), [search], middleware=[Middleware()])
+    agent_stream = agent.stream({"messages": ["the goal"]}, stream_mode=["updates", "values"])
+    assert "[rerail]" not in str(list(agent_stream))
+    assert [decision.action for decision in decisions] == ["hint"]
+
+
+def test_a_streamed_pydantic_ai_run_is_guarded(sent, decisions):
+    async def stream(messages, info):
+        if "[rerail]" in str(messages[-1]):
+            yield "Do"
+            yield "ne."
+        else:
+            yield {0: DeltaToolCall("search", '{"query": "a"}', tool_call_id=next(models.ids))}
+
+    async def main():
+        agent = pydantic_ai.Agent(FunctionModel(stream_function=stream), tools=[search], capabilities=[Capability()])
+        async with agent.run_stream("the goal") as result:
+            return await result.get_output()
+
+    assert asyncio.run(main()) == "Done."
+    assert [decision.action for decision in decisions] == ["hint"]
+    assert (steps(sent)[-1].content, sent[-1].status) == ("Done.", "completed")
+
+
+MCP_SERVER = """
+from mcp.server import MCPServer
+
+server = MCPServer("knowledge")
+
+@server.tool()
+def search(query: str) -> str:
+    return "No results."
+
+server.run()
+"""
+
+
+def test_the_tools_of_an_mcp_server_are_blocked_too(sent):
+    async def main():
+        params = {"command": sys.executable, "args": ["-c", MCP_SERVER]}
+        async with MCPServerStdio(params, client_session_timeout_seconds=120) as server:
+            agent = openai_agent(lambda seen: "Done." if "blocked" in seen[-1][1] else calls("a"), mcp_servers=[server])
+            return await Runner().run(agent, "the goal", max_turns=30)
+
+    assert asyncio.run(main()).final_output == "Done."
+    assert "No results." in str(steps(sent)[0].result)
+    assert steps(sent)[-2].blocked_by

@@ -11,6 +11,7 @@ import textwrap
 import threading
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from aiokafka.partitioner import murmur2 as reference_murmur2
@@ -194,7 +195,7 @@ def test_kafka_down_at_the_start_and_mid_run(service, caplog):
                 for number in range(50):
                     assert (run.hints(), guarded(f"{outage}-{number}")) == ([], "No results.")
                 assert not client.flush()
-                assert caplog.text.count("cannot use Kafka") == outage
+                wait_for(lambda outage=outage: caplog.text.count("cannot use Kafka") == outage)
                 kafka.start()
                 wait_for(lambda: client.flush() and not client._transport._link.down)
                 publisher(connection)(run, "pause", ttl_s=0)
@@ -299,9 +300,11 @@ def test_a_restarted_agent_gets_what_it_missed_and_nothing_twice(connection, wor
             run.hints(), guarded("Norvik pricing")
 
     def is_still_paused_and_blocked(run, guarded, received):
-        with rerail.Client(connection) as operator:
-            threading.Timer(0.5, operator.control, ["job", "resume", "Go on."]).start()
-            assert "Go on." in run.hints()[-1]
+        with rerail.Client(connection) as operator, ThreadPoolExecutor() as pool:
+            hints = pool.submit(run.hints)
+            wait_for(lambda: run._shared.acked)  # it has stopped at the pause
+            operator.control("job", "resume", "Go on.")
+            assert "Go on." in hints.result()[-1]
         assert guarded("Norvik pricing").startswith("[rerail]")
 
     def is_no_longer_paused(run, guarded, received):
@@ -330,3 +333,31 @@ def test_a_paused_agent_carries_on_when_its_worker_is_killed(connection, tmp_pat
                 guarded("Norvik pricing")
             assert run.tool(lambda: "sent", name="email_sales")() == "sent"
     assert "resume" not in received
+
+
+def test_by_default_an_agent_that_never_waits_is_hinted_blocked_paused_and_resumed(client, decisions, worker):
+    async def agent(run):
+        guarded, told = run.tool(search), []
+        while not any("Ask sales." in text for text in told):
+            told += await run.ahints()
+            await asyncio.sleep(0.1)  # the model
+            told.append(await asyncio.to_thread(guarded, "Norvik pricing"))
+        return told
+
+    async def main():
+        async with client.run("Find the price") as run:
+            looping = asyncio.create_task(agent(run))
+            await asyncio.to_thread(wait_for, lambda: run._shared.acked)  # it has stopped at the pause
+            client.control(run.run_id, "resume", "Ask sales.")
+            return await looping
+
+    told = asyncio.run(main())
+    assert list(dict.fromkeys(decision.action for decision in decisions)) == [
+        "hint",
+        "block",
+        "pause",
+        "alert",
+        "resume",
+    ]
+    assert sum(text.startswith("[rerail] You have called") for text in told) == 1
+    assert "blocked" in told[-1]
