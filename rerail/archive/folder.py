@@ -19,7 +19,6 @@ from typing import Annotated, get_args
 
 import msgspec
 
-from rerail.archive.parquet import ParquetWriter
 from rerail.archive.tables import Table
 from rerail.errors import BadFile, BadState, RerailError, Unavailable
 
@@ -66,7 +65,7 @@ class Folder:
             (folder.private / "readers.lock").touch()
             for table in get_args(Table):
                 (folder.path / table).mkdir(exist_ok=True)
-            with folder._locked("writer.lock", fcntl.LOCK_EX):
+            with folder.writing():
                 if not (folder.path / MANIFEST).exists():
                     if any(re.fullmatch(_FILE_NAME, file.name) for file in (folder.path / "runs").iterdir()):
                         raise BadState(f"{folder.path} holds archived runs but no {MANIFEST}: restore that file")
@@ -89,12 +88,16 @@ class Folder:
     def save(self, manifest: Manifest) -> None:
         draft = self.private / "manifest.tmp"
         draft.write_bytes(msgspec.json.encode(manifest))
-        _sync(draft)
+        sync(draft)
         draft.replace(self.path / MANIFEST)
-        _sync(self.path)
+        sync(self.path)
 
     def path_of(self, file: File) -> Path:
         return self.path / file.table / file.name
+
+    def index_of(self, name: str) -> Path:
+        """Where the run ids of a large file are cached."""
+        return self.private / f"{name}.ids"
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[Manifest]:
@@ -105,20 +108,10 @@ class Folder:
             yield self.manifest()
 
     @contextlib.contextmanager
-    def changing(self) -> Iterator[Change]:
-        """Be the only writer. What is not committed when the block ends is undone."""
+    def writing(self) -> Iterator[None]:
+        """Be the only writer."""
         with self.guarded(), self._locked("writer.lock", fcntl.LOCK_EX):
-            change = Change(self)
-            try:
-                yield change
-            finally:
-                if change.touched:
-                    self._sweep()
-
-    def sweep(self) -> None:
-        """Delete our files that no longer count: replaced ones, and what a killed writer left."""
-        with self.changing() as change:
-            change.touched = True
+            yield
 
     @contextlib.contextmanager
     def guarded(self) -> Iterator[None]:
@@ -131,14 +124,15 @@ class Folder:
             raise DiskFailure(f"cannot write the archive in {self.path}: {error}") from error
 
     def busy(self) -> bool:
-        """Whether `changing` would have to wait."""
+        """Whether `writing` would have to wait."""
         try:
             with self._locked("writer.lock", fcntl.LOCK_EX | fcntl.LOCK_NB):
                 return False
         except BlockingIOError:
             return True
 
-    def _sweep(self) -> None:
+    def sweep(self) -> None:
+        """While `writing`, delete our files that no longer count: replaced ones, and what a killed writer left."""
         manifest = self.manifest()
         live = {file.name for file in manifest.files}
         try:
@@ -149,6 +143,7 @@ class Folder:
         for table in get_args(Table):
             for path in (self.path / table).glob(f"{manifest.id}-*"):
                 if path.name not in live and re.fullmatch(_FILE_NAME, path.name) and path.stat().st_mtime < before:
+                    self.index_of(path.name).unlink(missing_ok=True)
                     path.unlink()
 
     @contextlib.contextmanager
@@ -158,42 +153,7 @@ class Folder:
             yield
 
 
-class Change:
-    """New files, and files that they replace."""
-
-    def __init__(self, folder: Folder) -> None:
-        self.folder = folder
-        self.manifest = folder.manifest()
-        self.touched = False
-        self._writers: list[ParquetWriter] = []
-
-    def new_file(self, table: Table) -> ParquetWriter:
-        self.touched = True
-        name = f"{self.manifest.id}-{secrets.token_hex(8)}.parquet"
-        self._writers.append(ParquetWriter(self.folder.path / table / name, table))
-        return self._writers[-1]
-
-    def commit(self, replaced: list[File] | None = None) -> int:
-        """Make it count, durably. Returns the size of the new files."""
-        self.touched = True
-        added = []
-        for writer in self._writers:
-            writer.close()
-            if writer.rows:
-                _sync(writer.path)
-                _sync(writer.path.parent)
-                size = writer.path.stat().st_size
-                added.append(File(writer.table, writer.path.name, writer.rows, size, writer.oldest, writer.newest))
-        gone = set(replaced or ())
-        for file in gone:
-            self.folder.path_of(file).touch()  # starts its wait for readers
-        self.manifest.files = [file for file in self.manifest.files if file not in gone] + added
-        self.folder.save(self.manifest)
-        self._writers = []
-        return sum(file.bytes for file in added)
-
-
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -2,35 +2,26 @@
 
 from __future__ import annotations
 
-import struct
 import time
-from collections import Counter, OrderedDict
-from collections.abc import Callable, Iterable, Iterator
+from collections import Counter
 from dataclasses import dataclass, field
-from typing import Any
 
 import msgspec
-import pyarrow as pa
-import pyarrow.compute as pc
-import xxhash
 
-from rerail.archive.folder import Change, Folder
-from rerail.archive.parquet import read_groups
+from rerail.archive.change import Change, changing
+from rerail.archive.folder import Folder
+from rerail.archive.lookup import find
 from rerail.archive.policy import Policy
 from rerail.archive.spool import Horizon, Spool, Waiting
+from rerail.archive.stretch import Stretch
 from rerail.archive.summary import Summary
-from rerail.archive.tables import Table, decision_row, event_row
+from rerail.archive.tables import decision_row, event_row
 from rerail.models.config import Config
 from rerail.models.decision import decode_decision
 from rerail.models.step import STEP_TYPES, Step, encode_step
 
 BATCH_RUNS = 5000
 MAX_MARKS = 100
-KNOWN_IDS = 50_000  # a resent event is known among this many before it...
-REMEMBERED_IDS = 1000  # ...and among this many once its run is archived
-SMALL_RUN_BYTES = 2**20  # a longer run is read from the spool twice rather than held in memory
-
-_decode_step = msgspec.json.Decoder(Step).decode
 
 
 @dataclass
@@ -52,7 +43,7 @@ def archive_runs(folder: Folder, spool: Spool, config: Config, horizon: Horizon 
     A crash between the commit to the folder and the release from the spool does no harm: the summary's marks show
     which events are in the archive already.
     """
-    with folder.changing() as change:
+    with changing(folder) as change:
         runs = spool.waiting(horizon, BATCH_RUNS)
         if not runs:
             return False
@@ -74,9 +65,9 @@ class _Batch:
         self._spool, self._config, self._counts = spool, config, counts
         self._now = time.time()
         self._blind_until = spool.note("blind until", float, 0.0)
-        rows = sorted(_find(change, "runs", run_ids), key=lambda row: row["revision"])
+        rows = sorted(find(change, "runs", run_ids), key=lambda row: row["revision"])
         self._earlier = {row["run_id"]: Summary(**row) for row in rows}
-        decided = _find(change, "decisions", [run.run_id for run in self._earlier.values() if run.decisions])
+        decided = find(change, "decisions", [run.run_id for run in self._earlier.values() if run.decisions])
         self._decided = {(row["run_id"], row["id"]) for row in decided}
         self._runs, self._events = change.new_file("runs"), change.new_file("events")
         self._decisions = change.new_file("decisions")
@@ -86,7 +77,7 @@ class _Batch:
         run = self._earlier.get(waiting.run_id) or Summary(waiting.run_id, revision=-1)
         run.revision, run.archived = run.revision + 1, self._now
         before = run.events, run.decisions
-        stretch = _Stretch(self._spool, waiting, run, self._config)
+        stretch = Stretch(self._spool, waiting, run, self._config)
         if stretch.archived and not live and next(iter(stretch), None) is None:
             self._counts.known += 1  # and stays as it was judged then, whatever today's settings find in it
             return b""
@@ -131,90 +122,3 @@ class _Batch:
             counts.steps[fate] += 1
             if event.effect == "mutate" and fate != "whole":
                 counts.capped["mutation"] += 1
-
-
-class _Stretch:
-    """A run's spooled events that are new to the archive, each with its size. It can be read again and again.
-
-    They come with a step number, a time and the effect that the settings give their tool.
-    """
-
-    def __init__(self, spool: Spool, waiting: Waiting, run: Summary, config: Config) -> None:
-        self._read: Callable[[], Iterator[tuple[int | None, float | None, bytes]]] = lambda: spool.read(waiting, "step")
-        self._config, self._agent, self._steps = config, run.agent, run.steps
-        self._seen = [key for (key,) in struct.iter_unpack("<Q", waiting.seen or b"")]
-        self._ids: Iterable[int] = self._seen
-        self._held: list[tuple[Step, int]] | None = None
-        self.archived = self._count_archived(set(run.marks)) if run.marks else 0
-        self.mark = 0
-        self.first_at: float | None = None
-        self.last_at: float | None = None
-
-    def seen(self) -> bytes:
-        return b"".join(struct.pack("<Q", key) for key in list(self._ids)[-REMEMBERED_IDS:])
-
-    def __iter__(self) -> Iterator[tuple[Step, int]]:
-        return self._decode() if self._held is None else iter(self._held)
-
-    def _decode(self) -> Iterator[tuple[Step, int]]:
-        digest, agent, steps, total = xxhash.xxh3_64(), self._agent, self._steps, 0
-        self._ids = ids = OrderedDict.fromkeys(self._seen)
-        held: list[tuple[Step, int]] = []
-        for index, (offset, at, body) in enumerate(self._read()):
-            digest.update(_signed(offset, at, body))
-            event = _decode_step(body)
-            resent = event.event_id is not None and _resent(event.event_id, ids)
-            if resent or index < self.archived:
-                continue
-            self.first_at, self.last_at = self.first_at or at, at
-            agent = agent or event.agent
-            if event.ts is None:
-                event.ts = at
-            if event.type in STEP_TYPES:
-                event.step = steps if event.step is None else event.step
-                steps += 1
-            if self._config.for_agent(agent).tools.mutates(event.tool):
-                event.effect = "mutate"
-            total += len(body)
-            if total <= SMALL_RUN_BYTES:
-                held.append((event, len(body)))
-            yield event, len(body)
-        self.mark = digest.intdigest()
-        self._held = held if total <= SMALL_RUN_BYTES else None
-
-    def _count_archived(self, marks: set[int]) -> int:
-        """How many of the first events were archived before, in one stretch or in several."""
-        count, whole, latest = 0, xxhash.xxh3_64(), xxhash.xxh3_64()
-        for number, one in enumerate(self._read(), 1):
-            whole.update(signed := _signed(*one))
-            latest.update(signed)
-            if whole.intdigest() in marks or latest.intdigest() in marks:
-                count = number
-                latest.reset()
-        return count
-
-
-def _signed(offset: int | None, at: float | None, body: bytes) -> bytes:
-    """With its place in the log, so that an agent that really does the same thing twice is not taken for a replay."""
-    return body if offset is None else b"%d %r %b" % (offset, at, body)
-
-
-def _resent(event_id: str | int, ids: OrderedDict[int, None]) -> bool:
-    key = xxhash.xxh3_64_intdigest(str(event_id).encode())
-    if key in ids:
-        return True
-    ids[key] = None
-    if len(ids) > KNOWN_IDS:
-        ids.popitem(last=False)
-    return False
-
-
-def _find(change: Change, table: Table, run_ids: list[str]) -> Iterator[dict[str, Any]]:
-    """The archived rows of these runs. Nearly always there are none, and only one column is read."""
-    wanted = pa.array(run_ids, pa.string())
-    for file in change.manifest.files if run_ids else ():
-        if file.table == table:
-            path = change.folder.path_of(file)
-            if any(pc.any(pc.is_in(ids["run_id"], wanted)).as_py() for ids in read_groups(path, table, ["run_id"])):
-                for rows in read_groups(path, table):
-                    yield from rows.filter(pc.is_in(rows["run_id"], wanted)).to_pylist()

@@ -10,11 +10,23 @@ import pyarrow.compute as pc
 import pyarrow.fs
 import pyarrow.parquet as pq
 
-from rerail.archive.tables import SCHEMAS, TEXT, Row, Table
+from rerail.archive.tables import COLUMNS, Row, Table
 
 GROUP_ROWS = 122_880  # DuckDB's unit of parallel work
 GROUP_BYTES = 8 * 2**20  # of distinct values
 BUFFER_ROWS = 8192
+
+TEXT = pa.dictionary(pa.int32(), pa.string())
+_TYPES = {
+    "VARCHAR": pa.string(),
+    "TEXT": TEXT,
+    "BIGINT": pa.int64(),
+    "DOUBLE": pa.float64(),
+    "BOOLEAN": pa.bool_(),
+    "VARCHAR[]": pa.list_(pa.string()),
+    "UBIGINT[]": pa.list_(pa.uint64()),
+}
+SCHEMAS = {table: pa.schema({name: _TYPES[kind] for name, kind in own.items()}) for table, own in COLUMNS.items()}
 
 
 class ParquetWriter:
@@ -91,11 +103,13 @@ class ParquetWriter:
             self._group, self._group_bytes = [], 0
 
 
-def read_groups(path: Path, table: Table, columns: list[str] | None = None) -> Iterator[pa.Table]:
+def read_groups(
+    path: Path, table: Table, columns: list[str] | None = None, groups: list[int] | None = None
+) -> Iterator[pa.Table]:
     schema = SCHEMAS[table]
     texts = [field.name for field in schema if field.type == TEXT]
     with pa.OSFile(str(path)) as source, pq.ParquetFile(source, read_dictionary=texts) as file:
-        for group in range(file.num_row_groups):
+        for group in range(file.num_row_groups) if groups is None else groups:
             rows = file.read_row_group(group, columns, use_threads=False)
             yield rows if columns else rows.cast(schema)
 

@@ -13,7 +13,7 @@ from typing import Any
 import duckdb
 
 from rerail.archive.folder import Folder
-from rerail.archive.tables import EVENT_FIELDS, SCHEMAS, event_of
+from rerail.archive.tables import COLUMNS, EVENT_FIELDS, event_of
 from rerail.errors import RerailError
 from rerail.models.step import STEP_TYPES, Step
 
@@ -49,13 +49,13 @@ def connect(folder: Path) -> Iterator[duckdb.DuckDBPyConnection]:
         with duckdb.connect(config=config) as db:
             db.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false; CREATE SCHEMA stored")
             try:
-                for table, schema in SCHEMAS.items():
+                for table, columns in COLUMNS.items():
                     paths = [_literal(archive.path_of(file)) for file in manifest.files if file.table == table]
                     if paths:
                         source = f"read_parquet([{', '.join(paths)}], hive_partitioning = false)"
                         db.execute(f"CREATE VIEW stored.{table} AS FROM {source}")
                     else:
-                        db.from_arrow(schema.empty_table()).create(f"stored.{table}")
+                        db.execute(f"CREATE TABLE stored.{table} ({', '.join(map(' '.join, columns.items()))})")
                 db.execute(_VIEWS)
                 yield db
             except duckdb.Error as error:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any, Literal
 
 import msgspec
-import pyarrow as pa
 
 from rerail.models.decision import Decision
 from rerail.models.step import Step
@@ -13,55 +12,49 @@ from rerail.models.step import Step
 Table = Literal["runs", "events", "decisions"]
 Row = tuple[Any, ...]
 
-_NAME, _INT, _FLOAT, _BOOL = pa.string(), pa.int64(), pa.float64(), pa.bool_()
-TEXT = pa.dictionary(pa.int32(), pa.string())  # may be long: a repeated value is held, and stored, once
+_NAME, _INT, _FLOAT, _BOOL = "VARCHAR", "BIGINT", "DOUBLE", "BOOLEAN"
+_TEXT = "TEXT"  # may be long: a repeated value is held, and stored, once
 
-SCHEMAS: dict[Table, pa.Schema] = {
-    "runs": pa.schema(  # the fields of Summary, in order
-        {
-            **dict.fromkeys(("run_id", "agent", "goal", "status"), _NAME),
-            "failed": _BOOL,
-            "kept": _NAME,
-            "whole": _BOOL,
-            "weight": _FLOAT,
-            "capped": _NAME,
-            **dict.fromkeys(("started", "ended"), _FLOAT),
-            "steps": _INT,
-            "tools": pa.list_(_NAME),
-            **dict.fromkeys(("errors", "mutations", "input_tokens", "output_tokens"), _INT),
-            **dict.fromkeys(("cost", "model_ms", "tool_ms"), _FLOAT),
-            **dict.fromkeys(("decisions", "findings"), _INT),
-            "detectors": pa.list_(_NAME),
-            **dict.fromkeys(("onset", "stuck_at", "stuck_steps", "stuck_tokens"), _INT),
-            **dict.fromkeys(("stuck_cost", "archived"), _FLOAT),
-            **dict.fromkeys(("events", "revision"), _INT),
-            "marks": pa.list_(pa.uint64()),
-        }
-    ),
-    "events": pa.schema(
-        {
-            **dict.fromkeys(("run_id", "agent", "type", "actor", "tool", "effect", "role"), _NAME),
-            **dict.fromkeys(("step", "parent_step", "input_tokens", "output_tokens"), _INT),
-            **dict.fromkeys(("ts", "cost", "duration_ms"), _FLOAT),
-            "is_error": _BOOL,
-            **dict.fromkeys(("content", "args", "result", "extra"), TEXT),
-            "seq": _INT,
-            "class": _NAME,
-            "archived": _FLOAT,
-        }
-    ),
-    "decisions": pa.schema(
-        {
-            **dict.fromkeys(("run_id", "agent", "id", "action", "would", "detector", "actor"), _NAME),
-            **dict.fromkeys(("step", "onset", "settings_version"), _INT),
-            "ts": _FLOAT,
-            **dict.fromkeys(("message", "evidence", "extra"), TEXT),
-            "archived": _FLOAT,
-        }
-    ),
+COLUMNS: dict[Table, dict[str, str]] = {
+    "runs": {  # the fields of Summary, in order
+        **dict.fromkeys(("run_id", "agent", "goal", "status"), _NAME),
+        "failed": _BOOL,
+        "kept": _NAME,
+        "whole": _BOOL,
+        "weight": _FLOAT,
+        "capped": _NAME,
+        **dict.fromkeys(("started", "ended"), _FLOAT),
+        "steps": _INT,
+        "tools": "VARCHAR[]",
+        **dict.fromkeys(("errors", "mutations", "input_tokens", "output_tokens"), _INT),
+        **dict.fromkeys(("cost", "model_ms", "tool_ms"), _FLOAT),
+        **dict.fromkeys(("decisions", "findings"), _INT),
+        "detectors": "VARCHAR[]",
+        **dict.fromkeys(("onset", "stuck_at", "stuck_steps", "stuck_tokens"), _INT),
+        **dict.fromkeys(("stuck_cost", "archived"), _FLOAT),
+        **dict.fromkeys(("events", "revision"), _INT),
+        "marks": "UBIGINT[]",
+    },
+    "events": {
+        **dict.fromkeys(("run_id", "agent", "type", "actor", "tool", "effect", "role"), _NAME),
+        **dict.fromkeys(("step", "parent_step", "input_tokens", "output_tokens"), _INT),
+        **dict.fromkeys(("ts", "cost", "duration_ms"), _FLOAT),
+        "is_error": _BOOL,
+        **dict.fromkeys(("content", "args", "result", "extra"), _TEXT),
+        "seq": _INT,
+        "class": _NAME,
+        "archived": _FLOAT,
+    },
+    "decisions": {
+        **dict.fromkeys(("run_id", "agent", "id", "action", "would", "detector", "actor"), _NAME),
+        **dict.fromkeys(("step", "onset", "settings_version"), _INT),
+        "ts": _FLOAT,
+        **dict.fromkeys(("message", "evidence", "extra"), _TEXT),
+        "archived": _FLOAT,
+    },
 }
-EVENT_FIELDS = SCHEMAS["events"].names[: SCHEMAS["events"].get_field_index("extra")]
-_DECISION_FIELDS = SCHEMAS["decisions"].names[: SCHEMAS["decisions"].get_field_index("extra")]
+EVENT_FIELDS = [name for name in COLUMNS["events"] if name in Step.__struct_fields__]
+_DECISION_FIELDS = [name for name in COLUMNS["decisions"] if name in Decision.__struct_fields__]
 _EVENT_EXTRAS = [name for name in Step.__struct_fields__ if name not in EVENT_FIELDS]
 _DECISION_EXTRAS = [name for name in Decision.__struct_fields__ if name not in (*_DECISION_FIELDS, "v")]
 

@@ -12,7 +12,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from rerail.archive.folder import Change, File, Folder
+from rerail.archive.change import Change, changing
+from rerail.archive.folder import File, Folder
 from rerail.archive.parquet import read_groups
 from rerail.archive.policy import LIFETIME_OF
 from rerail.models.config import Config
@@ -25,13 +26,18 @@ FAN_IN = 8
 Flags = NDArray[np.bool_]
 
 
+def sweep(folder: Folder) -> None:
+    with folder.writing():
+        folder.sweep()
+
+
 def compact(folder: Folder, now: float) -> bool:
     """Make one merge, if there is one to make, and say so.
 
     Eight or more files of a like size are merged, so that a row is rewritten only a few times. Files of different days
     never are, which keeps expiry cheap. When a day is over, all of its small files become one.
     """
-    with folder.changing() as change:
+    with changing(folder) as change:
         alike: dict[tuple[str, float, int | None], list[File]] = defaultdict(list)
         for file in change.manifest.files:
             if file.bytes < FULL_BYTES:
@@ -56,7 +62,7 @@ def expire(folder: Folder, config: Config, now: float) -> Iterator[int]:
     ages = _Ages(config, now)
     for file in folder.manifest().files:
         if file.oldest + ages.shortest <= now:
-            with folder.changing() as change:
+            with changing(folder) as change:
                 deleted = _expire_file(change, file, ages) if file in change.manifest.files else 0
             yield deleted
 

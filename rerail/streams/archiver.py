@@ -18,7 +18,7 @@ from rerail.archive.folder import Folder
 from rerail.archive.intake import Delivery, Intake, Position
 from rerail.archive.keeper import Counts, archive_runs
 from rerail.archive.spool import Entry, Horizon, Kind, Spool, entry
-from rerail.archive.upkeep import compact, expire, expiry_interval
+from rerail.archive.upkeep import compact, expire, expiry_interval, sweep
 from rerail.connection import Connection
 from rerail.errors import BadEvent, Unavailable
 from rerail.models.config import Config
@@ -117,7 +117,7 @@ class Archiver:
 
     def _prepare(self) -> None:
         self._follow_settings()
-        self._folder.sweep()
+        sweep(self._folder)
         for rows in expire(self._folder, self._config, time.time()):  # first, since it may be what frees a full disk
             metrics.EXPIRED.inc(rows)
         self._embedded = self._logs.embedded()
@@ -166,7 +166,7 @@ class Archiver:
         if now >= self._next_tidy:
             self._next_tidy = now + TIDY_EVERY_S
             self._spool.tidy()
-            self._folder.sweep()
+            sweep(self._folder)
         metrics.WAITING.set(self._spool.open_runs())
         metrics.BYTES.set(sum(file.bytes for file in self._folder.manifest().files))
         metrics.FREE.set(shutil.disk_usage(self._folder.path).free)

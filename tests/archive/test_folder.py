@@ -4,12 +4,13 @@ import json
 import shutil
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
 from rerail.archive.folder import MANIFEST, DiskFailure, Folder
 from rerail.archive.query import connect, read_archive
-from rerail.archive.upkeep import DAY_S, compact, expire
+from rerail.archive.upkeep import DAY_S, compact, expire, sweep
 from rerail.errors import BadState
 from rerail.models.config import Config
 from tests.archive.runs import call, column, finding, query, record, run, size, stored_text
@@ -91,7 +92,7 @@ def test_small_files_are_merged_under_a_reader(tmp_path):
             pass
         assert len(Folder(tmp_path).manifest().files) == 2
         assert db.execute("SELECT count(result) FROM steps").fetchall() == [(28,)]
-    Folder(tmp_path).sweep()
+    sweep(Folder(tmp_path))
     assert len(list(tmp_path.rglob("*.parquet"))) == 2
     assert list(read_archive(tmp_path)) == before
 
@@ -118,6 +119,17 @@ def test_a_manifest_that_cannot_be_trusted_stops_the_writer(mixed, change, messa
     with pytest.raises(BadState, match=message):
         record(mixed, run("more"))
     assert size(mixed) == before
+
+
+def test_an_archive_of_version_1_opens_and_grows(tmp_path):
+    """The folder `v1` must never be made again: it stands for what users have on their disks."""
+    folder = shutil.copytree(Path(__file__).with_name("v1"), tmp_path / "v1")
+    record(folder, run("thin"), run("new"))
+    while compact(Folder(folder), time.time() + DAY_S):
+        pass
+    assert left(folder) == {"thin": 4, "bad": 5, "new": 4}
+    assert query(folder, "SELECT run_id, action FROM decisions") == [("bad", "hint")]
+    assert [event.result for event in read_archive(folder)] == [event.result for event in run("bad")]
 
 
 def test_a_folder_that_cannot_be_made_is_named(tmp_path):
@@ -160,6 +172,6 @@ def test_writers_that_are_killed_at_any_point_leave_readers_a_sound_archive(tmp_
         with Process(command, tmp_path / "1.log") as one, Process(command, tmp_path / "2.log") as two:
             wait_for(lambda goal=goal: failed_runs() >= goal or not (one.alive and two.alive))
             assert one.alive and two.alive, one.log + two.log
-    Folder(folder).sweep()
+    sweep(Folder(folder))
     assert failed_runs() >= 20
     assert len(list(folder.rglob("*.parquet"))) == len(Folder(folder).manifest().files)

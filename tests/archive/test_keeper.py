@@ -5,14 +5,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from rerail.archive import keeper
+from rerail.archive import keeper, lookup
 from rerail.archive.folder import Folder
 from rerail.archive.intake import Delivery, Intake
 from rerail.archive.keeper import Counts, archive_runs
 from rerail.archive.query import read_archive
 from rerail.archive.spool import Horizon, Spool, entry
 from rerail.archive.summary import Summary
-from rerail.archive.tables import SCHEMAS
+from rerail.archive.tables import COLUMNS
 from rerail.masking import mask_step
 from rerail.models.config import Config
 from rerail.models.step import Step
@@ -54,7 +54,7 @@ def live(tmp_path):
 
 
 def test_the_columns_of_runs_are_the_fields_of_a_summary():
-    assert tuple(SCHEMAS["runs"].names) == Summary.__struct_fields__
+    assert tuple(COLUMNS["runs"]) == Summary.__struct_fields__
 
 
 names = st.text(min_size=1, max_size=12) | st.sampled_from(["../../x", "a/b", "'; DROP VIEW runs; --", "\0", "*"])
@@ -97,7 +97,9 @@ def test_a_kept_run_is_read_back_as_it_was_and_no_name_becomes_a_path(tmp_path_f
     assert {path.parent.name for path in folder.rglob("*") if path.is_file()} == {"in", ".rerail", "runs", "events"}
 
 
-def test_replaying_twice_adds_nothing_even_under_other_settings(tmp_path):
+@pytest.mark.parametrize("indexed_from", [1, 1000])
+def test_replaying_twice_adds_nothing_even_under_other_settings(tmp_path, monkeypatch, indexed_from):
+    monkeypatch.setattr(lookup, "INDEXED_ROWS", indexed_from)
     runs = [run("a"), [*run("b"), finding("b")], run("c", status=None)]
     record(tmp_path, *runs)
     before = query(tmp_path, "FROM runs"), query(tmp_path, "FROM events"), query(tmp_path, "FROM decisions")
