@@ -16,7 +16,7 @@ import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
 from threadpoolctl import threadpool_limits
 
-from benchmarks.labels import GRACE, labelled, verdict
+from benchmarks.labels import labelled, verdict
 from benchmarks.runs import Json, events, load_runs
 from rerail.detectors.base import Detector, View
 from rerail.detectors.core import Core
@@ -25,6 +25,7 @@ from rerail.detectors.registry import BUILT_IN
 from rerail.detectors.signals import scorer
 from rerail.detectors.signals.features import Features, features
 from rerail.detectors.signals.scorer import Rule, Scorer
+from rerail.detectors.tuning import GRACE
 from rerail.models.config import Config
 from rerail.models.state import RunState
 from rerail.models.step import Step
@@ -57,7 +58,7 @@ class Probe(Detector):
     def check(self, view: View) -> None:
         def fires(suspect: bool) -> bool:
             view.suspect = suspect
-            return any(view.step.type in loop.types and loop.check(view) for loop in self.loops)
+            return any(view.kind in loop.types and loop.check(view) for loop in self.loops)
 
         self.example.certain |= fires(False)
         if view.kin and scorer.is_open(view.kin) and fires(True):

@@ -6,8 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from benchmarks.runs import Json
-
-GRACE = 2  # an intervention is in time up to this many steps after the onset
+from rerail.detectors.tuning import GRACE
 
 
 def verdict(run: Json) -> str | None:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -33,3 +35,5 @@ class Commands(click.Group):
 @click.version_option(package_name="rerail")
 def main() -> None:
     """Catch AI agents that loop or drift, and get them back on track."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # agents write in any script, whatever the terminal takes

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import msgspec
 
 from rerail.detectors.embedding import Embedder
-from rerail.detectors.signals.attempts import Kinship
+from rerail.detectors.signals.kinship import Kinship
 from rerail.models.settings import Settings, Strongest
 from rerail.models.state import Attempt, RunState
 from rerail.models.step import STEP_TYPES, Step
@@ -30,6 +30,7 @@ class View(msgspec.Struct, gc=False):
     state: RunState
     step: Step
     embedder: Embedder
+    kind: str  # the event's type; "report" for the message in which an agent answers a handoff
     kin: Kinship | None = None  # on calls and errors
     suspect: bool = False  # the learned scorer takes this attempt for part of a loop
 
@@ -38,7 +39,7 @@ class Detector:
     """One kind of trouble. It holds no state of its own, so that one instance serves every run."""
 
     name: ClassVar[str]
-    types: ClassVar[frozenset[str]] = STEP_TYPES  # the events that it looks at
+    types: ClassVar[frozenset[str]] = STEP_TYPES | {"report"}  # the events that it looks at
     climbs: ClassVar[bool] = False  # its findings go up the ladder, rather than straight to its action
     of_team: ClassVar[bool] = False  # its findings concern the whole run, not the actor of the step
     quiet_steps: ClassVar[int] = 20  # after speaking, if it does not climb

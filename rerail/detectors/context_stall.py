@@ -27,7 +27,11 @@ class ContextStall(Detector):
             idle = not (attempt.changed or attempt.excused)
             return idle and attempt.new_tokens is not None and attempt.new_tokens < floor
 
-        if not (kin.attempt.stalled or (view.suspect and kin.alike)) or not meagre(kin.attempt):
+        if (
+            not (kin.attempt.stalled or (view.suspect and kin.alike))
+            or not meagre(kin.attempt)
+            or kin.is_patient(options.run_length)
+        ):
             return None
         streak = [kin.attempt, *takewhile(meagre, kin.earlier)]
         if len(streak) < options.run_length:

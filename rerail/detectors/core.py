@@ -13,7 +13,7 @@ from rerail.detectors.embedding import Embedder
 from rerail.detectors.ladder import Responder
 from rerail.detectors.lifecycle import due_at, lesson, summarize
 from rerail.detectors.registry import all_detectors
-from rerail.detectors.signals import attempts, measure, rewording, words
+from rerail.detectors.signals import attempts, measure, rewording, texts, words
 from rerail.detectors.signals.scorer import shipped_scorer
 from rerail.detectors.silent_run import silent_at
 from rerail.detectors.wording import MARK, without_own_words
@@ -90,8 +90,8 @@ class Core:
         if state.aborted or state.off or state.run_id in settings.off_runs:
             return
 
-        view = View(settings, state, step, self.embedder)
-        turn = attempts.name_key(step.turn)
+        view = View(settings, state, step, self.embedder, step.type)
+        turn = texts.name_key(step.turn)
         if refused:
             self._retry(respond, view, turn)
             return
@@ -105,8 +105,7 @@ class Core:
     def _judge(self, respond: Responder, view: View, turn: int) -> bool:
         """Ask each detector. One loop is one finding, so the first that climbs silences the others that do."""
         state, stuck = view.state, False
-        for detector, action in self._plan(view.settings).get(view.step.type, ()):
-            climbs = detector.climbs and action != "alert" and not state.ended
+        for detector, action in self._plan(view.settings).get(view.kind, ()):
             if stuck and detector.climbs:
                 continue
             try:
@@ -121,7 +120,7 @@ class Core:
                 continue
             actor = respond.actor
             respond.actor = None if detector.of_team else actor
-            if climbs:
+            if detector.climbs and action != "alert" and not state.ended:
                 respond.climb(detector.name, finding, action, turn)
             elif state.spent.steps - state.spoke.get(detector.name, -detector.quiet_steps) >= detector.quiet_steps:
                 if detector.quiet_steps:
@@ -133,7 +132,7 @@ class Core:
     def _retry(self, respond: Responder, view: View, turn: int) -> None:
         """A refused call brings no result to judge, but trying it again is the loop going on."""
         state = view.state
-        ladder = state.ladders.get(attempts.name_key(respond.actor))
+        ladder = state.ladders.get(texts.name_key(respond.actor))
         if ladder and not state.pause:
             action = next((d.action(view.settings) for d in self.detectors if d.name == ladder.detector), "off")
             if action not in ("off", "alert"):
@@ -143,11 +142,11 @@ class Core:
     def _vet(self, respond: Responder, settings: Settings, state: RunState, step: Step) -> None:
         if step.tool is None or step.args is None or settings.tools.exempts(step.tool):
             return
-        tool, key = attempts.name_key(step.tool), attempts.call_key(step.tool, step.args)
+        tool, key = texts.name_key(step.tool), texts.call_key(step.tool, step.args)
         held = [block for block in state.blocks if block.tool == tool and block.actor == respond.actor]
         args = mask(step.args)
         like = next((block for block in held if block.key == key), None)
-        text = words.values_of(args)
+        text = texts.text_of(args)
         brief = len(text) <= attempts.SHOWN_BYTES
         if like is None and brief and step.effect != "mutate" and not settings.tools.mutates(step.tool):
             enough = settings.query_loop.similarity
@@ -163,12 +162,12 @@ class Core:
                 return
             silent = silent_at(settings, state)
             if silent is not None and now >= silent:
-                self._judge(respond, View(settings, state, step, self.embedder), 0)
+                self._judge(respond, View(settings, state, step, self.embedder, step.type), 0)
                 state.spoke["silent_run"] = state.spent.steps
             if now >= state.updated + settings.idle_after_s and not state.pause:
                 lifecycle.end(state, "abandoned", "idle")
             return
-        note = attempts.excerpt(step.content or "", 1000)
+        note = texts.excerpt(step.content or "", 1000)
         if state.aborted and not state.shadow:
             return
         if step.action == "abort":
@@ -197,7 +196,7 @@ class Core:
     def _report(self, detector: Detector, error: Exception) -> None:
         if detector.name not in self._faulty:
             self._faulty.add(detector.name)
-            reason = attempts.excerpt(repr(error), 300)
+            reason = texts.excerpt(repr(error), 300)
             log.error(
                 "The detector %s raised %s. Steps that it fails on are skipped by it alone.", detector.name, reason
             )

@@ -6,8 +6,6 @@ normally goes, so at `run_length` the learned scorer must agree; two more of the
 
 from __future__ import annotations
 
-from itertools import takewhile
-
 from rerail.detectors import wording
 from rerail.detectors.base import Detector, Finding, View
 
@@ -20,17 +18,18 @@ class ErrorLoop(Detector):
     def check(self, view: View) -> Finding | None:
         kin, run_length = view.kin, view.settings.error_loop.run_length
         assert kin
-        if not kin.attempt.failed or kin.attempt.excused:
+        if not kin.attempt.failed or kin.attempt.excused or kin.is_patient(run_length):
             return None
-        unchanged = list(takewhile(lambda other: not other.changed, kin.earlier))
+        unchanged = kin.since_change()
         echoing = {other.index for other in kin.echoes + kin.same}
         same = [other for other in unchanged if other.failed and not other.excused and other.index in echoing]
         in_a_row = next((at for at, (a, b) in enumerate(zip(same, unchanged, strict=False)) if a is not b), len(same))
         certain = in_a_row >= run_length + 1 or len(kin.same) >= run_length - 1 <= in_a_row
-        if not certain and not (view.suspect and not kin.itemised and len(same) >= run_length - 1):
+        if not certain and not (view.suspect and not kin.items and len(same) >= run_length - 1):
             return None
         loop = [*reversed(same), kin.attempt]
-        if view.step.type == "tool_call" and all(other.key == kin.attempt.key for other in loop):
+        one_call = view.step.type == "tool_call" and all(other.key == kin.attempt.key for other in loop)
+        if one_call and view.settings.query_loop.action != "off":
             return None  # nothing varies: that is a query_loop
         source = f" from {wording.tools(loop)}" if kin.attempt.tool else ""
         message = (

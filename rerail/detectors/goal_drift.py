@@ -9,11 +9,12 @@ from __future__ import annotations
 
 from rerail.detectors.base import Detector, Finding, View
 from rerail.detectors.signals import words
-from rerail.detectors.signals.attempts import excerpt, shown_text
+from rerail.detectors.signals.texts import excerpt, shown_text
 from rerail.detectors.signals.words import count, pack, shared, unpack
 from rerail.models.state import Stretch, Topic
 
 FEW_WORDS = 12  # a stretch with fewer says nothing about its topic
+SHORTEST_GOAL = 16  # characters; "do the job" gives nothing to drift from
 CLEAR_GOAL_WORDS = 5
 KEPT_TEXTS = 5
 DOUBT = 0.25  # how far below the threshold the words alone must score to settle it
@@ -23,13 +24,13 @@ MAX_FINDINGS = 2  # for one goal or message
 
 class GoalDrift(Detector):
     name = "goal_drift"
-    types = frozenset({"thought", "tool_call", "message", "handoff", "error"})
+    types = frozenset({"thought", "tool_call", "message", "handoff", "report", "error"})
     quiet_steps = 0
 
     def check(self, view: View) -> Finding | None:
         state, options = view.state, view.settings.goal_drift
         topic = state.topic
-        if view.step.role == "user" or not (topic.goal or topic.request):
+        if view.step.role == "user" or len(topic.goal) + len(topic.request) < SHORTEST_GOAL:
             return None
         stretch = _extend(topic, view)
         if stretch.steps < options.every:
@@ -65,7 +66,7 @@ def _extend(topic: Topic, view: View) -> Stretch:
     if view.kin:
         attempt = view.kin.attempt
         said = unpack(attempt.words) | unpack(attempt.gist) | unpack(state.last_thought)
-        stretch.routine &= view.kin.itemised or attempt.repeat
+        stretch.routine &= bool(view.kin.items) or attempt.repeat or attempt.excused
     else:
         said = unpack(state.remarks[-1].words)
     stretch.words = pack(unpack(stretch.words) | said)

@@ -1,4 +1,7 @@
-"""Agents pass work or thanks in a ring: each has spoken before, no call was made since, and nothing is added."""
+"""Agents pass work or thanks in a ring: each has spoken before, no call was made since, and nothing is added.
+
+Or one keeps handing another the same task, and the learned scorer finds that the reports bring nothing.
+"""
 
 from __future__ import annotations
 
@@ -12,13 +15,17 @@ SAME_MEANING = 0.45  # embedding cosine
 
 class HandoffLoop(Detector):
     name = "handoff_loop"
-    types = frozenset({"handoff", "message"})
+    types = frozenset({"handoff", "message", "report"})
     climbs = True
     of_team = True
 
     def check(self, view: View) -> Finding | None:
         if view.step.role == "user" or view.step.content is None:
             return None
+        if view.kin and len(view.kin.alike) >= 2 and (view.suspect or view.kin.stale_in_a_row(3)):
+            tasks = [attempt.step for _, attempt in reversed(view.kin.alike)] + [view.state.step]
+            message = f"Much the same task was handed over {len(tasks)} times to no gain. Change the plan, or finish."
+            return Finding(message, tasks, {"kind": "same task", "handoffs": len(tasks)})
         talk = [remark for remark in view.state.remarks if remark.aloud]
         latest, before = talk[-1], talk[:-1]
         if len(before) < 2 or all(remark.actor != latest.actor for remark in before):
@@ -35,7 +42,7 @@ class HandoffLoop(Detector):
             "Do the work yourself, or finish and say what is missing."
         )
         steps = [remark.step for remark in talk[-run_length - agents :]]
-        return Finding(message, steps, {"agents": agents, "exchanges": run_length})
+        return Finding(message, steps, {"kind": "ring", "agents": agents, "exchanges": run_length})
 
 
 def _adds_nothing(view: View, latest: Remark, before: list[Remark]) -> bool:

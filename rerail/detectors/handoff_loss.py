@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from rerail.detectors.base import Detector, Finding, View
 from rerail.detectors.signals import words
-from rerail.detectors.signals.attempts import name_key
+from rerail.detectors.signals.texts import name_key
 
 FEW_WORDS = 10
 ENOUGH_WORDS = 80

@@ -9,7 +9,8 @@ from xxhash import xxh3_128_hexdigest
 
 from rerail.detectors import standing
 from rerail.detectors.base import Finding
-from rerail.detectors.signals.attempts import TOOL_BYTES, name_key, shown_text
+from rerail.detectors.signals.attempts import TOOL_BYTES
+from rerail.detectors.signals.texts import name_key, shown_text
 from rerail.detectors.wording import MARK, tools
 from rerail.masking import mask_text
 from rerail.models.decision import Call, Decision

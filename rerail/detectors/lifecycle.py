@@ -8,7 +8,7 @@ from typing import Literal
 from xxhash import xxh3_64_digest
 
 from rerail.detectors.signals import measure
-from rerail.detectors.signals.attempts import name_key
+from rerail.detectors.signals.texts import name_key
 from rerail.detectors.silent_run import silent_at
 from rerail.detectors.skipped_step import rules_to_meet
 from rerail.models.config import Config

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from rerail.detectors import wording
 from rerail.detectors.base import Detector, Finding, View
-from rerail.detectors.signals.attempts import ALIKE, Kinship
+from rerail.detectors.signals.kinship import ALIKE, Kinship
 from rerail.detectors.signals.rewording import similarity
 from rerail.models.state import Attempt
 
@@ -28,19 +28,33 @@ class QueryLoop(Detector):
             in_a_row = kin.earlier[: options.run_length - 1]
             if found := _reworded(view, kin, [other for other in in_a_row if other.tool == kin.attempt.tool]):
                 return found
-        if kin.attempt.excused or kin.attempt.changed:
+        if kin.attempt.excused or kin.attempt.changed or kin.is_patient(options.run_length):
             return None
         if kin.same and (found := _cycle(kin, options.run_length) or _identical(view, kin)):
             return found
-        if view.suspect:
-            return _reworded(view, kin, [other for _, other in kin.alike if not other.excused])
-        return None
+        if len(kin.alike) < options.run_length - 1 and not view.suspect:
+            return None
+        reach = kin.earlier[: len(kin.since_change()) + 1][-1].index if kin.earlier else 0
+        alike = [other for _, other in kin.alike if other.index >= reach and not other.excused]
+        if not view.suspect and not kin.stale_in_a_row(options.run_length):
+            return None
+        return None if _gained_between(view, kin, alike) else _reworded(view, kin, alike)
+
+
+def _gained_between(view: View, kin: Kinship, repeats: list[Attempt]) -> bool:
+    """Whether other calls brought plenty between the repeats, as when a plan is reread before each task."""
+    repeats = repeats[: view.settings.query_loop.run_length - 1]
+    if not repeats:
+        return False
+    floor = view.settings.context_stall.min_new_tokens
+    between = (other for other in kin.earlier if other.index > repeats[-1].index and other not in repeats)
+    return sum((other.new_tokens or 0) >= floor and not other.failed for other in between) >= len(repeats)
 
 
 def _identical(view: View, kin: Kinship) -> Finding | None:
     needed = view.settings.query_loop.run_length - 1
     same = [other for other in kin.same if not other.excused]
-    if len(same) < needed:
+    if len(same) < needed or _gained_between(view, kin, same):
         return None
     between = (other for other in kin.earlier if other.index > same[needed - 1].index)
     if not view.suspect and not all(other.repeat or other.stalled for other in between):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from fnmatch import fnmatchcase
 
 from rerail.detectors.base import Detector, Finding, View
-from rerail.detectors.signals.attempts import name_key
+from rerail.detectors.signals.texts import name_key
 from rerail.models.settings import Settings, Strongest
 
 

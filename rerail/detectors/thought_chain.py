@@ -16,7 +16,7 @@ BRIEF_WORDS = 16
 
 class ThoughtChain(Detector):
     name = "thought_chain"
-    types = frozenset({"thought", "message", "tool_call"})
+    types = frozenset({"thought", "message", "report", "tool_call"})
     climbs = True
 
     def check(self, view: View) -> Finding | None:
@@ -71,7 +71,7 @@ def _chant(text: str) -> int:
     probe = tail[-60:-30]
     if tail.count(probe) < 3 or "|" in probe or "```" in tail or tail.count("|") > 10:
         return 0
-    said = words.split(tail)
+    said = words.split(text[-20_000:])
     phrases = Counter(zip(*(said[offset:] for offset in range(PHRASE_WORDS)), strict=False))
     repeated = [(times, phrase) for phrase, times in phrases.items() if times >= 3]
     if sum(times for times, _ in repeated) < 0.7 * phrases.total() or not repeated:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from rerail.detectors.signals.attempts import shown_text
+from rerail.detectors.signals.texts import shown_text
 from rerail.models.state import Attempt
 
 MARK = "[rerail]"

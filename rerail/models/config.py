@@ -27,10 +27,8 @@ class Config:
     """
 
     def __init__(self, values: Mapping[str, Any] | None = None, version: int = 0) -> None:
-        base = dict(values or {})
-        agents = _table(base.pop("agents", {}), "agents")
-        base = _checked(base, _TREE, "")
-        agents = {name: _checked(own, _TREE, f"agents.{name}.") for name, own in agents.items()}
+        base = merged({}, _checked_tree(values or {}))
+        agents = base.pop("agents", {})
         self.values: dict[str, Any] = {**base, "agents": agents} if agents else base
         self.version = version
         self.settings = _build(base, "")
@@ -50,7 +48,7 @@ class Config:
 
     def with_values(self, changes: Mapping[str, Any]) -> Config:
         """The next version, with `changes` laid over this one. A value of `None` restores the default."""
-        return Config(merged(self.values, changes), self.version + 1)
+        return Config(merged(self.values, _checked_tree(changes)), self.version + 1)
 
     def effective(self) -> dict[str, Any]:
         """Every setting with its value in force, and the per-agent overrides."""
@@ -95,8 +93,19 @@ def _build(values: dict[str, Any], path: str) -> Settings:
         raise BadSettings(f"{path}{where.rstrip('`')}: {problem}") from None
 
 
+def _checked_tree(values: Mapping[str, Any]) -> dict[str, Any]:
+    tree: dict[str, Any] = _checked({k: v for k, v in values.items() if str(k).lower() != "agents"}, _TREE, "")
+    for agents in (v for k, v in values.items() if str(k).lower() == "agents"):
+        if agents is not None:
+            agents = {name: _checked(own, _TREE, f"agents.{name}.") for name, own in _table(agents, "agents").items()}
+        tree["agents"] = agents
+    return tree
+
+
 def _checked(value: Any, kind: inspect.Type, path: str) -> Any:
     """Fold the letter case of names and choices, and refuse unknown ones with the nearest that is valid."""
+    if value is None:
+        return None
     here = path.rstrip(".")
     match kind:
         case inspect.Metadata():
@@ -141,4 +150,4 @@ def _names(kind: inspect.StructType) -> Iterable[str]:
 
 
 def _nearest(word: str, valid: Iterable[str], path: str = "") -> str:
-    return "".join(f"; did you mean {path}{name}?" for name in difflib.get_close_matches(word, list(valid), 1, 0))
+    return "".join(f"; did you mean {path}{name}?" for name in difflib.get_close_matches(word, list(valid), 1, 0.01))

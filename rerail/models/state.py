@@ -49,6 +49,7 @@ class Remark(Record):
     words: bytes
     shown: str
     aloud: bool  # said to another agent or to the user
+    to: int  # of a handoff
     echo: bool = False  # it adds nothing to the remarks before it
 
 

@@ -12,7 +12,7 @@ from rerail.errors import BadEvent
 MAX_EVENT_BYTES = 16 * 1024 * 1024
 MAX_DEPTH = 100
 MAX_NAME = 512
-LATEST_TS = 1e11  # the year 5138: anything later is milliseconds or noise
+LATEST_TS = 1e11  # the year 5138: a larger number is in ms, µs or ns, or is noise
 
 STEP_TYPES = frozenset({"thought", "tool_call", "message", "error", "handoff", "compaction"})
 
@@ -37,6 +37,13 @@ Count = Annotated[int, Meta(ge=0, le=2**40)]
 Amount = Annotated[float, Meta(ge=0, le=1e15)]
 
 
+class Label(msgspec.Struct, omit_defaults=True):
+    """What somebody judged a recorded run to be, for `rerail tune`."""
+
+    verdict: Literal["healthy", "stuck", "unclear"]
+    onset: Count | None = None
+
+
 class Step(msgspec.Struct, omit_defaults=True, gc=False):
     """One event of a run. `None` means unknown: two unknown values are never the same."""
 
@@ -53,13 +60,14 @@ class Step(msgspec.Struct, omit_defaults=True, gc=False):
     goal: str | None = None
     off: bool | None = None  # on run_start: judge nothing in this run
     status: Status | None = None
+    label: Label | None = None  # on run_end
 
     content: str | None = None  # on control: the operator's note
     role: Name | None = None
     to: Name | None = None
 
     tool: Name | None = None
-    call_id: Name | None = None  # pairs a tool_start with its tool_call
+    call_id: Name | int | None = None  # pairs a tool_start with its tool_call
     args: Any = None
     result: Any = None
     is_error: bool | None = None
@@ -79,6 +87,16 @@ class Step(msgspec.Struct, omit_defaults=True, gc=False):
     ttl_s: Amount | None = None  # on a control pause
 
 
+# These mean something on one type of event only. On any other they are unknown fields, whatever they hold.
+_BOUND_TO = {
+    "off": "run_start",
+    "label": "run_end",
+    "decision_id": "ack",
+    "action": "control",
+    "by": "control",
+    "ttl_s": "control",
+}
+_CONTAINERS = (dict, list)
 _decoder = msgspec.json.Decoder(Step, strict=False)
 encode_step = msgspec.json.Encoder().encode
 
@@ -88,21 +106,33 @@ def decode_step(raw: bytes) -> Step:
     if len(raw) > MAX_EVENT_BYTES:
         raise BadEvent(f"the event has {len(raw):,} bytes; the limit is {MAX_EVENT_BYTES:,}")
     try:
-        step = _decoder.decode(raw)
+        step = _decode(raw)
     except RecursionError:
         raise _too_deep() from None
     except UnicodeDecodeError as error:
         raise BadEvent(f"the event is not UTF-8: {error.reason}") from None
     except msgspec.DecodeError as error:
         raise BadEvent(str(error)[:300]) from None
-    if isinstance(step.args, dict | list) or isinstance(step.result, dict | list):
-        if raw.count(b"{") + raw.count(b"[") > MAX_DEPTH:
-            _check_depth([step.args, step.result])
+    nested = type(step.args) in _CONTAINERS or type(step.result) in _CONTAINERS
+    if nested and raw.count(b"{") + raw.count(b"[") > MAX_DEPTH:
+        _check_depth([step.args, step.result])
     if step.ts is not None and not 0 <= step.ts < LATEST_TS:
-        step.ts = None
+        step.ts = next((step.ts / unit for unit in (1e3, 1e6, 1e9) if 0 <= step.ts / unit < LATEST_TS), None)
     if step.type == "control" and step.action is None:
         raise BadEvent("a control event needs an `action`: pause, resume or abort")
     return step
+
+
+def _decode(raw: bytes) -> Step:
+    try:
+        return _decoder.decode(raw)
+    except msgspec.ValidationError:
+        event = msgspec.json.decode(raw)
+        if not isinstance(event, dict):
+            raise
+        kind = event.get("type")
+        known = {name: value for name, value in event.items() if _BOUND_TO.get(name, kind) == kind}
+        return msgspec.convert(known, Step, strict=False)
 
 
 def _check_depth(level: list[Any]) -> None:

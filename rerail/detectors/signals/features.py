@@ -5,7 +5,7 @@ from __future__ import annotations
 from math import log1p
 from typing import NamedTuple
 
-from rerail.detectors.signals.attempts import Kinship
+from rerail.detectors.signals.kinship import Kinship
 from rerail.detectors.signals.words import cosine, count, unpack
 from rerail.models.state import Attempt
 
@@ -79,7 +79,7 @@ def features(kin: Kinship) -> Features:
         -gains,
         -changes,
         UNKNOWN_RETHOUGHT if kin.rethought is None else kin.rethought,
-        not kin.itemised,
+        not kin.items,
         1 - kin.fresh_share,
         sum([other.tool == attempt.tool for other in earlier[:3]]),
     )

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from rerail.detectors.signals import attempts, remarks, words
+from rerail.detectors.signals import attempts, remarks, texts, words
 from rerail.detectors.signals.scorer import Scorer, threshold
 from rerail.models.state import RunState, Topic
+from rerail.models.step import Step
 
 if TYPE_CHECKING:
     from rerail.detectors.base import View
@@ -18,20 +19,15 @@ def measure(view: View, scorer: Scorer) -> None:
     state, step = view.state, view.step
     growth = None
     if step.input_tokens:
-        actor = attempts.name_key(step.actor)
+        actor = texts.name_key(step.actor)
         if state.context and step.input_tokens > state.context and actor == state.context_actor:
             growth = step.input_tokens - state.context
         state.context, state.context_actor = step.input_tokens, actor
 
     if step.type == "tool_call" or step.type == "error":
-        view.kin = kin = attempts.observe(view.settings, state, step, growth)
-        view.suspect = scorer.score(kin) >= threshold(view.settings.sensitivity)
+        _attempt(view, step, scorer, growth)
         if state.remarks:
             state.remarks, state.thoughts = [], 0
-        assert state.reading
-        state.reading.new_tokens = kin.attempt.new_tokens
-        if kin.same:
-            state.reading.repeat_of = kin.same[0].step
     elif step.type == "compaction":
         context_lost(state)
     elif step.role == "user":
@@ -39,7 +35,18 @@ def measure(view: View, scorer: Scorer) -> None:
         if step.content:
             state.topic = Topic(state.topic.goal, state.topic.goal_words, *_aim(step.content))
     else:
+        if task := remarks.task_for(state, step):  # to a team, a task and its report are what a call and its result are
+            view.kind = "report"
+            _attempt(view, Step(step.run_id, "tool_call", args=task.shown, result=step.content), scorer, growth)
         remarks.observe(state, step)
+
+
+def _attempt(view: View, step: Step, scorer: Scorer, growth: int | None) -> None:
+    view.kin = kin = attempts.observe(view.settings, view.state, step, growth)
+    view.suspect = scorer.score(kin) >= threshold(view.settings.sensitivity)
+    reading = view.state.reading
+    assert reading
+    reading.new_tokens, reading.repeat_of = kin.attempt.new_tokens, kin.same[0].step if kin.same else None
 
 
 def is_progress(view: View) -> bool:
@@ -60,7 +67,7 @@ def set_goal(state: RunState, goal: str) -> None:
 
 
 def _aim(text: str) -> tuple[str, bytes]:
-    return attempts.excerpt(text, GOAL_BYTES), words.pack(words.mask_of(text[:3000]))
+    return texts.excerpt(text, GOAL_BYTES), words.pack(words.mask_of(text[:3000]))
 
 
 def context_lost(state: RunState) -> None:

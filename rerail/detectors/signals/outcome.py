@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from zlib import adler32
 
 from xxhash import xxh32_intdigest
 
@@ -25,22 +26,38 @@ _NONE_OF = re.compile(
     r"|\b(?:0|no|without) (?:errors?|failed|failures?|issues|problems|warnings)\b"
 )
 _EMPTY_ANSWER = re.compile(r"""\s*(?:\[\s*\]|\{\s*"\w+"\s*:\s*\[\s*\][^\[]{0,60}\})\s*""")
-_PENDING = re.compile(r"(?i)pending|running|queued|waiting|in.progress|processing|not (?:yet|ready)|starting|building")
-_WAIT = re.compile(r"(?i)(?<![a-z])(?:sleep|wait)(?![a-z])[^\d\n]{0,24}(\d{1,6})")
+_ABSENT = re.compile(r"(?i)not (?:be )?found|not find|no such|(?:not|n't) exist|\b404\b")
+_SUCCESS = frozenset(words.split("ok success successful successfully succeeded"))
+_RECEIPT = frozenset(
+    words.split(
+        """okay done true complete completed accepted added applied
+        archived cancelled closed committed copied created deleted edited inserted marked moved posted queued recorded
+        removed renamed replaced saved scheduled sent stored submitted tagged updated uploaded written wrote"""
+    )
+)
+_UNSPACED_RECEIPT = re.compile("成功|已|完了|しました|완료")
+_PENDING = re.compile(
+    r"(?i)pending|running|queued|waiting|in.progress|processing|not (?:yet|ready)|starting|building|rate.limit|too many"
+)
+_WAIT = re.compile(r"(?<![a-z])(?:sleep|wait)(?![a-z])[^\d\n]{0,24}(\d{1,6})")
 _NOISE = re.compile(
     r"""
-      \d{4}-\d\d-\d\d[t ]\d\d:\d\d[\d:.,]*(?:z|[+-][\d:]{4,5})? | \b\d\d?:\d\d:\d\d[\d.,]*      # clock times
-    | \b1\d{9}(?:\d{3}|\.\d+)?\b                                                          # Unix times
-    | \b\d[\d.]{0,12}\ ?(?:[mnµu]?s|secs?|seconds?)\b(?!\ (?:left|remaining))                # durations
-    | \b0x[0-9a-f]{6,} | \b[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}                       # addresses, UUIDs
-    | (?<![0-9a-z])(?=[a-f]{0,40}\d)(?=\d{0,40}[a-f])[0-9a-f]{7,64}\b                        # hashes
-    | /tmp/tmp\w+
-    | (?:\b|_)(?:attempts?|retry|retries|try|tries|pid|req|nonce|elapsed|took|latency|duration|timestamp|uptime
-        |(?:request|req|trace|span|correlation|call|ray)[ _-]?id)
-      (?:[ _]?(?:count|number|no|ms|s))?["'\\ :=\#_]{1,6}[a-z_-]{0,24}\d[\w.-]{0,64}            # labelled noise
+    (?<![0-9a-z]) (?:
+        \d{4}-\d\d-\d\d[t ]\d\d:\d\d[\d:.,]*(?:z|[+-][\d:]{4,5})? | \d\d?:\d\d:\d\d[\d.,]* | \d\d:\d\d\b   # clock times
+      | 1[6-9]\d{8}(?:\d{3}|\.\d+)?\b                                                  # Unix times
+      | \d[\d.]{0,12}\ ?(?:[mnµu]?s|secs?|seconds?)\b                                    # durations
+      | \d{1,6}(?:st|nd|rd|th)?\ (?:attempts?|retry|retries|try|tries)\b                 # attempt counters
+      | [0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}                                    # UUIDs
+      | (?=[a-z]{0,40}\d)(?=\d{0,40}[a-z])(?!\d+[a-z]{1,3}\b)[0-9a-z]{6,64}\b            # hashes, addresses, ids
+      | tmp\w{6,12}
+      | (?:attempts?|retry|retries|try|tries|req|nonce|elapsed|took|latency|duration|timestamp|uptime
+          |(?:p|request|trace|span|session|job|run|task)?id)
+        (?:[ _]?(?:count|number|no|ms|s))?["'\\ :=\#_]{1,6}[a-z_-]{0,24}\d[\w.-]{0,64}     # labelled noise
+    ) | 第\d{1,6}次
     """,
     re.VERBOSE,
 )
+_COUNTDOWN = re.compile(r"\beta\b\W{0,4}[\d:.]{1,12}|[\d:.]{1,12}(?= ?[a-z]{1,7} (?:left|remaining))")
 
 
 def stable_key(text: str) -> int:
@@ -51,7 +68,11 @@ def stable_key(text: str) -> int:
     >>> stable_key("running, 5% done") == stable_key("running, 17% done")
     False
     """
-    return xxh32_intdigest(b" ".join(sorted(words.split(_NOISE.sub(" ", text.lower()))))) or 1
+    text = text.lower()
+    counting = "eta" in text or "left" in text or "remaining" in text
+    plain = _NOISE.sub("", text) + ("".join(_COUNTDOWN.findall(text)) if counting and sounds_pending(text) else "")
+    byte_sum = adler32(plain.encode(errors="replace")) & 0xFFFF  # sees a progress bar, which has no words
+    return xxh32_intdigest(b" ".join(sorted(words.split(plain))), byte_sum) or 1
 
 
 def sounds_negative(text: str, first_words: list[bytes]) -> bool:
@@ -70,11 +91,25 @@ def _is_negative(size: int, first_words: list[bytes]) -> bool:
     return not _DENIAL.isdisjoint(first_words if size < 160 else first_words[:3])
 
 
+def sounds_absent(text: str) -> bool:
+    """Whether a negative result says that the thing is not there, rather than that the call went wrong."""
+    return _ABSENT.search(text, 0, 300) is not None or _FAILURE.isdisjoint(words.split(text[:300]))
+
+
+def sounds_done(text: str) -> bool:
+    """Whether a short result is a receipt for something done, rather than an answer."""
+    if _UNSPACED_RECEIPT.search(text, 0, 12):
+        return True
+    said = words.split(text)
+    return not _SUCCESS.isdisjoint(said[:40]) or (len(said) <= 16 and not _RECEIPT.isdisjoint(said))
+
+
 def sounds_pending(text: str) -> bool:
     return _PENDING.search(text[:400]) is not None
 
 
 def declared_wait(call: str) -> float:
     """The seconds for which a call such as `sleep 30` or `wait(seconds=30)` says it waits."""
+    call = call.lower()
     found = _WAIT.search(call) if "sleep" in call or "wait" in call else None
     return float(found[1]) if found else 0.0

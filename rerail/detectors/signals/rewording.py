@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from rerail.detectors.embedding import Embedder
 from rerail.detectors.signals import words
-from rerail.detectors.signals.attempts import shown_text
+from rerail.detectors.signals.texts import shown_text
 from rerail.models.state import Attempt
 
 

@@ -15,8 +15,8 @@ from math import inf
 import msgspec
 import numpy as np
 
-from rerail.detectors.signals.attempts import Kinship
 from rerail.detectors.signals.features import Features, features
+from rerail.detectors.signals.kinship import Kinship
 
 Rule = tuple[float, str, float, str, float]  # w, a, x, b, y
 
