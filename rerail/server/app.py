@@ -14,7 +14,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from rerail.errors import BadState, RerailError, Unavailable
-from rerail.server import agents, claude_code, operators, traces
+from rerail.server import agents, claude_code, console, operators, traces
 from rerail.server.access import Agent
 from rerail.server.backend import Backend, Services
 from rerail.server.guard import Guard
@@ -66,7 +66,7 @@ def create_app(backend: Backend, options: Options) -> FastAPI:
     app.add_middleware(Guard, options=options)
     for kind in (HTTPException, RerailError, RequestValidationError, ClientDisconnect, RecursionError):
         app.add_exception_handler(kind, _refuse)
-    for router in (agents.router, traces.router, claude_code.router, operators.router, status):
+    for router in (agents.router, traces.router, claude_code.router, operators.router, console.router, status):
         app.include_router(router)
     generate = app.openapi
 

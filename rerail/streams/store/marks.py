@@ -32,7 +32,7 @@ class Marks:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._marked = database.keys.live.removesuffix("live") + "labels"  # marked runs; each has `labels:RUN`
+        self._marked = database.keys.labels
 
     def set(self, run_id: str, decision_id: str, right: bool | None, by: str) -> None:
         """Mark a finding, or withdraw its mark with `None`."""

@@ -1,0 +1,31 @@
+// What the page works out from a run's steps and decisions.
+
+import { finder, outline } from "./outline.js";
+
+const RELIEFS = ["unblock", "resume"];
+
+/** Adds the outline, and to each turn its `action`, the `index` of its step and the indexes of its `evidence`. */
+export function examine(story) {
+  const { steps } = story;
+  const find = finder(steps);
+  const turns = story.turns.map((turn) => {
+    const { decision } = turn;
+    const action = decision.would ?? decision.action;
+    const index = find(decision.step, (other) => steps[other].at <= decision.ts);
+    const cited = (decision.evidence?.steps ?? []).map((number) => find(number, (other) => other <= index));
+    const finding = Boolean(decision.detector) && !RELIEFS.includes(action);
+    return { ...turn, action, index, finding, evidence: cited.filter((other) => other != null) };
+  });
+  return { ...story, turns, rows: outline(steps) };
+}
+
+export const lastPause = (story) => story.turns.findLast((turn) => turn.action === "pause")?.decision;
+
+/** The steps since the last one that got anywhere. */
+export function sinceProgress({ steps }) {
+  const last = steps.findLastIndex((step) => step.progress);
+  return { last: steps[last], idle: steps.slice(last + 1) };
+}
+
+export const stepTone = (step) => (step.progress ? "progress" : step.repeat_of != null ? "repeat" : "plain");
+export const words = (decision) => (decision.message ?? "").replace(/^\[rerail\] /, "");
