@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections.abc import Callable
 from typing import Any
 
@@ -54,4 +55,6 @@ def worker(
     options = Options(config if given else None, partitions, retention_days, keeping, session_timeout)
     running = Worker(connection, load_embedder(), options)
     serve_metrics(metrics)
+    gc.freeze()  # or each full collection would walk all that was imported, and hold up a batch
+    gc.set_threshold(50_000)
     running.run(stop_on_signals())

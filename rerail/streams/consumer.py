@@ -19,7 +19,8 @@ import faust
 from aiokafka import TopicPartition
 from aiokafka.errors import IllegalStateError, KafkaError, NoOffsetForPartitionError, OffsetOutOfRangeError
 from aiokafka.helpers import create_ssl_context
-from faust.transport.drivers.aiokafka import Consumer, Transport
+from faust.transport.drivers.aiokafka import AIOKafkaConsumerThread, Consumer, Transport
+from mode.threads import WorkerThread
 
 from rerail.connection import Connection
 from rerail.errors import BadSettings, Unavailable
@@ -28,8 +29,9 @@ from rerail.streams.handler import Batch, Handler, Partition, Rewind
 
 BATCH_RECORDS = 2000
 IDLE_S = 0.5
-KAFKA_TIMEOUT_S = 5
-STOP_TIMEOUT_S = 5
+SEEK_TIMEOUT_S = 10
+COMMIT_TIMEOUT_S = 2
+STOP_TIMEOUT_S = 8
 
 log = logging.getLogger(__name__)
 
@@ -73,7 +75,7 @@ class _App(faust.App):
             broker_heartbeat_interval=min(1, subscription.session_timeout_s / 4),
             broker_request_timeout=max(40, subscription.session_timeout_s),
             broker_commit_interval=1,
-            consumer_auto_offset_reset="none",  # `_seek` chooses, and says what was lost
+            consumer_auto_offset_reset="none",  # `_place` chooses, and says what was lost
             consumer_metadata_max_age_ms=10_000,  # finds new partitions
             stream_recovery_delay=0,
             stream_wait_empty=False,
@@ -98,9 +100,11 @@ class _App(faust.App):
         self.topics.add(self.topic(*self.subscription.topics))
         self.agent(self.polls, name="rerail")(self._agent)
         self.finalize()
+        consumer: Any = self.consumer
         started = asyncio.ensure_future(self.start())
         while not (stop.is_set() or self.failure or self.crashed or (started.done() and started.exception())):
-            await asyncio.sleep(0.1)
+            await asyncio.sleep(0.2)
+            consumer.check()
         self.epoch += 1
         failure = self.failure or self.crash_reason or (started.exception() if started.done() else None)
         with suppress(TimeoutError):
@@ -133,15 +137,36 @@ class _App(faust.App):
             metrics.RETRIES.labels(self.subscription.group).inc()
             if time.monotonic() > self._complained + 30:
                 self._complained = time.monotonic()
-                log.warning("nothing is lost; waiting for %s", error if isinstance(error, Unavailable) else "Kafka")
+                log.warning(
+                    "nothing is lost; waiting for %s", error if isinstance(error, Unavailable) else f"Kafka: {error!r}"
+                )
             await asyncio.sleep(0.5)
         else:
             self.failure = error
 
 
+class _Daemon(WorkerThread):
+    def start(self) -> None:
+        self.daemon = True
+        super().start()
+
+
+class _Thread(AIOKafkaConsumerThread):
+    logger = logging.getLogger("faust.thread")
+    Worker = _Daemon
+
+    async def on_thread_stop(self) -> None:
+        """While the broker is down, aiokafka's leave-taking hangs or raises. The session then times out instead."""
+        self.thread_loop.set_exception_handler(lambda *_: None)
+        await asyncio.wait([asyncio.ensure_future(super().on_thread_stop())], timeout=COMMIT_TIMEOUT_S)
+
+
 class _Consumer(Consumer):
     app: _App
     logger = logging.getLogger("faust.consumer")
+
+    def _new_consumer_thread(self) -> _Thread:
+        return _Thread(self, loop=self.loop, beacon=self.beacon)
 
     async def perform_seek(self) -> None:
         """Faust calls this after each rebalance."""
@@ -158,9 +183,24 @@ class _Consumer(Consumer):
         new = {TopicPartition(*p): n for p, n in self.app.acked.items() if self._committed_offset.get(p) != n}  # type: ignore[call-overload]
         with suppress(KafkaError, TimeoutError):
             if new:
-                await self._call(self._thread._ensure_consumer().commit, new)
+                await self._call(COMMIT_TIMEOUT_S, self._thread._ensure_consumer().commit, new)
                 self._committed_offset.update(new)
         return True
+
+    def check(self) -> None:
+        """aiokafka holds an error of the group, such as a refusal to join, until someone polls. No one may."""
+        kafka: Any = self._thread._consumer
+
+        async def look() -> None:
+            try:
+                kafka._coordinator.check_errors()
+                if kafka._fetcher.error_future.done():
+                    raise KafkaError("the fetcher has stopped")
+            except KafkaError as error:
+                self.app.failure = error
+
+        if kafka and kafka._coordinator and self._thread.thread_loop.is_running():
+            asyncio.run_coroutine_threadsafe(look(), self._thread.thread_loop)
 
     def verify_event_path(self, now: float, tp: Any) -> None:
         """Faust's check for a stalled stream counts events that no longer pass through it."""
@@ -175,7 +215,8 @@ class _Consumer(Consumer):
                     await asyncio.sleep(0.02)
                 elif sought != epoch:
                     partitions = {Partition(*tp) for tp in self.assignment()}
-                    await self._call(self._seek, partitions, {**app.acked, **app.handler.assigned(partitions)})
+                    wanted = {**app.acked, **app.handler.assigned(partitions)}
+                    await self._call(SEEK_TIMEOUT_S, self._place, partitions, wanted)
                     if partitions != announced:
                         names = ", ".join(f"{topic}[{number}]" for topic, number in sorted(partitions))
                         log.info("reading partitions: %s", names or "none")
@@ -185,12 +226,12 @@ class _Consumer(Consumer):
             except Exception as error:
                 await app.recover(error)
 
-    async def _call(self, function: Any, *arguments: Any) -> None:
-        await self._thread.call_thread(lambda: asyncio.wait_for(function(*arguments), KAFKA_TIMEOUT_S))
+    async def _call(self, timeout: float, function: Any, *arguments: Any) -> None:
+        await self._thread.call_thread(lambda: asyncio.wait_for(function(*arguments), timeout))
 
     # The rest runs in Faust's consumer thread.
 
-    async def _seek(self, partitions: set[Partition], wanted: Mapping[Partition, int]) -> None:  # type: ignore[override]
+    async def _place(self, partitions: set[Partition], wanted: Mapping[Partition, int]) -> None:
         if not partitions:
             return
         kafka = self._thread._ensure_consumer()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import signal
 import threading
+import warnings
 
 from rerail.masking import mask_text
 
@@ -20,6 +21,7 @@ def start_logging(level: int = logging.INFO) -> None:
     handler.setFormatter(_Masked("%(asctime)s %(levelname)s %(message)s"))
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
     logging.getLogger("rerail").setLevel(level)
+    warnings.filterwarnings("ignore", "coroutine .* was never awaited", module="mode|asyncio")  # as Faust stops
     for chatty in ("aiokafka", "faust", "mode"):  # they log every retry; rerail reports an outage once
         logging.getLogger(chatty).setLevel(logging.CRITICAL)
 

@@ -111,7 +111,9 @@ class Processor:
 
         topic = self._connection.interventions_topic
         if letters := [Letter(topic, d.run_id, encode_decision(d)) for d in decisions] + dead:
-            if conflict := self._database.write(expected, Commands()):  # publish nothing drawn from stale state
+            probe = Commands()  # publish nothing that is drawn from stale state, or that Redis is too full to save
+            probe.add("SET", keys.probe, "", "EX", 60)
+            if conflict := self._database.write(expected, probe):
                 return conflict
             self._publish(letters)
         commands = changes.finish()

@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from rerail.connection import Connection
 from rerail.detectors.baselines import MAX_KINDS
 from rerail.detectors.core import Core
 from rerail.detectors.registry import all_detectors
@@ -13,6 +14,7 @@ from rerail.errors import Unavailable
 from rerail.streams.handler import Rewind
 from rerail.streams.intake import log_time
 from rerail.streams.store import Runs, Statistics, states
+from tests.services import Redis
 from tests.streams.driver import Driver, Record
 from tests.streams.traffic import end, mixed, novel, repeat, replayed, start
 
@@ -111,6 +113,26 @@ def test_an_event_on_which_the_core_fails_is_a_dead_letter(stored, embedder):
     driver.feed([novel("r", 0), repeat("r", tool="poison"), novel("r", 1)])
     assert "AssertionError" in json.loads(driver.letters[0].value)["reason"]
     assert Runs(driver.database).summary("r").spent.steps == 2
+
+
+def test_state_that_cannot_be_stored_does_not_stall_the_partition(stored, embedder, caplog):
+    class Careless(Core):
+        def apply(self, config, state, step, now, baselines):
+            state.plugins["mine"] = object() if step.run_id == "r" else b""
+            return super().apply(config, state, step, now, baselines)
+
+    driver = Driver(stored, embedder, core=Careless(embedder))
+    driver.feed([novel("r", 0), novel("other", 0)])
+    assert "cannot be stored" in caplog.text
+    assert Runs(driver.database).summary("other").spent.steps == 1
+
+
+def test_nothing_is_published_while_redis_is_too_full_to_save(service, embedder):
+    with service(Redis, "--maxmemory", 1) as full:
+        driver = Driver(Connection(redis=full.url), embedder)
+        with pytest.raises(Unavailable, match="maxmemory"):
+            driver.feed([repeat("r")] * 3)
+    assert driver.letters == []
 
 
 def test_acks_and_controls_make_no_run(driver):

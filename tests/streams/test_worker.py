@@ -31,12 +31,12 @@ def test_a_client_agent_is_hinted_blocked_paused_and_resumed(connection, worker)
     heard, told, results = [], [], []
 
     def agent():
-        with rerail.Client(connection, wait_s=60, on_decision=heard.append) as client:
-            with client.run("Find the widget's price", run_id="stubborn") as run:
-                search = run.tool(lambda query: "No results were found for this query.", name="search")
-                while not any("Try the catalogue" in text for text in told):
-                    results.append(search("widget price"))
-                    told.extend(run.hints())
+        client = rerail.Client(connection, wait_s=60, on_decision=heard.append)
+        with client, client.run("Find the widget's price", run_id="stubborn") as run:
+            search = run.tool(lambda query: "No results were found for this query.", name="search")
+            while not any("Try the catalogue" in text for text in told):
+                results.append(search("widget price"))
+                told.extend(run.hints())
 
     thread = threading.Thread(target=agent, daemon=True)
     thread.start()

@@ -28,7 +28,11 @@ def repeat(run_id, **more):
 def novel(run_id, number, **more):
     chance = random.Random(f"{run_id} {number}")
     words = ["".join(chance.choices("abcdefghiklmnoprstuw", k=6)) for _ in range(160)]
-    call = {"tool": "read", "args": {"path": words[0]}, "result": " ".join(words)}
+    call = {
+        "tool": "read",
+        "args": {"path": f"widget costs/{words[0]}"},
+        "result": "The widget costs: " + " ".join(words),
+    }
     return {"run_id": run_id, "type": "tool_call", **call, **more}
 
 

@@ -24,6 +24,7 @@ class Keys:
         self.ended = root + "ended"  # sorted set of runs, by when they ended
         self.position = root + "position:"  # by partition: the steps topic's id and the next offset to apply
         self.timers = root + "timers:"  # by partition: sorted set of runs, by when their next timer is due
+        self.probe = root + "probe"  # written only to learn whether Redis takes writes
         self.kinds = root + "kinds"  # sorted set of agent names, by when they were last seen
         self.lengths = root + "lengths:"  # by agent name: list of the lengths of finished runs
         self.hour = root + "hour:"  # by hours since 1970: hash of counters

@@ -97,7 +97,13 @@ def dump(run: Run) -> bytes:
     """The run's next stored form. From here on, `run` expects to find that in Redis."""
     run.saves += 1
     run.header = _HEADER.pack(run.saves, run.partition)
-    raw = run.header + _encode(_Body(encode_state(run.state), run.notes))
+    try:
+        state = encode_state(run.state)
+    except (ValueError, TypeError, OverflowError) as error:  # a plugin may have put anything there
+        log.error("run %r starts afresh, as its state cannot be stored: %r", run.state.run_id, error)
+        run.state = RunState(run.state.run_id)
+        state = encode_state(run.state)
+    raw = run.header + _encode(_Body(state, run.notes))
     run.size = len(raw) + _ENTRY_BYTES
     return raw
 
