@@ -11,6 +11,7 @@ import pyarrow.fs
 import pyarrow.parquet as pq
 
 from rerail.archive.tables import COLUMNS, Row, Table
+from rerail.errors import BadState
 
 GROUP_ROWS = 122_880  # DuckDB's unit of parallel work
 GROUP_BYTES = 8 * 2**20  # of distinct values
@@ -108,10 +109,13 @@ def read_groups(
 ) -> Iterator[pa.Table]:
     schema = SCHEMAS[table]
     texts = [field.name for field in schema if field.type == TEXT]
-    with pa.OSFile(str(path)) as source, pq.ParquetFile(source, read_dictionary=texts) as file:
-        for group in range(file.num_row_groups) if groups is None else groups:
-            rows = file.read_row_group(group, columns, use_threads=False)
-            yield rows if columns else rows.cast(schema)
+    try:
+        with pa.OSFile(str(path)) as source, pq.ParquetFile(source, read_dictionary=texts) as file:
+            for group in range(file.num_row_groups) if groups is None else groups:
+                rows = file.read_row_group(group, columns, use_threads=False)
+                yield rows if columns else rows.cast(schema)
+    except (OSError, pa.ArrowInvalid) as error:
+        raise BadState(f"{path} cannot be read: {error}") from None
 
 
 def _text_array(values: tuple[str | None, ...]) -> pa.Array:

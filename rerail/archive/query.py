@@ -58,6 +58,10 @@ def connect(folder: Path) -> Iterator[duckdb.DuckDBPyConnection]:
                         db.execute(f"CREATE TABLE stored.{table} ({', '.join(map(' '.join, columns.items()))})")
                 db.execute(_VIEWS)
                 yield db
+            except RuntimeError as error:
+                if str(error) == "Query interrupted":  # how DuckDB passes on Ctrl-C
+                    raise KeyboardInterrupt from None
+                raise
             except duckdb.Error as error:
                 # It quotes the value that it could not convert, which may be an agent's text.
                 raise BadQuery("".join(c if c.isprintable() or c == "\n" else " " for c in str(error))) from None

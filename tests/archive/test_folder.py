@@ -11,7 +11,7 @@ import pytest
 from rerail.archive.folder import MANIFEST, DiskFailure, Folder
 from rerail.archive.query import connect, read_archive
 from rerail.archive.upkeep import DAY_S, compact, expire, sweep
-from rerail.errors import BadState
+from rerail.errors import BadState, RerailError
 from rerail.models.config import Config
 from tests.archive.runs import call, column, finding, query, record, run, size, stored_text
 from tests.services import Process, wait_for
@@ -130,6 +130,14 @@ def test_an_archive_of_version_1_opens_and_grows(tmp_path):
     assert left(folder) == {"thin": 4, "bad": 5, "new": 4}
     assert query(folder, "SELECT run_id, action FROM decisions") == [("bad", "hint")]
     assert [event.result for event in read_archive(folder)] == [event.result for event in run("bad")]
+
+
+def test_a_damaged_file_is_named(mixed):
+    damaged = next((mixed / "runs").iterdir())
+    damaged.write_bytes(damaged.read_bytes()[:100])
+    for use in (lambda: record(mixed, run("more")), lambda: left(mixed)):
+        with pytest.raises(RerailError, match=damaged.name):
+            use()
 
 
 def test_a_folder_that_cannot_be_made_is_named(tmp_path):
