@@ -73,7 +73,7 @@ def openhands_events(step: Json, thoughts: bool = True) -> Iterator[Event]:
 
 
 def openhands(run: Json, favoured: bool = False) -> list[int]:
-    """The steps at which it calls the run stuck. It needs equal thoughts, so `favoured` hides them, and counts nudges."""
+    """The steps at which it calls the run stuck. `favoured` hides thoughts, which must be equal, and counts nudges."""
     history, flagged = History(), []
     detector = StuckDetector(history)
     for number, step in enumerate(run["steps"]):

@@ -102,7 +102,7 @@ def _label(runs: list[Recorded], connection: Connection | None) -> str:
     verdicts = [run.label.verdict for run in runs if run.label]
     if verdicts.count("healthy") < MIN_HEALTHY:
         raise click.ClickException(
-            f"tuning needs at least {MIN_HEALTHY} healthy runs, and found {verdicts.count('healthy')} in {len(runs):,}. "
+            f"tuning needs at least {MIN_HEALTHY} healthy runs; found {verdicts.count('healthy')} in {len(runs):,}. "
             'A run is healthy if its run_end has "label": {"verdict": "healthy"} or, where no run is labelled, '
             '"status": "completed"'
         )

@@ -10,6 +10,7 @@ from itertools import takewhile
 
 from rerail.detectors import wording
 from rerail.detectors.base import Detector, Finding, View
+from rerail.detectors.signals.purpose import is_bare
 from rerail.models.state import Attempt
 
 
@@ -58,6 +59,7 @@ def _certain(streak: list[Attempt], earlier: list[Attempt], run_length: int) -> 
     before = earlier[len(stale) - 1 :][:8]
     return (
         len(stale) > run_length
+        and not any(map(is_bare, stale[: run_length + 1]))
         and any(attempt.likeness > 0.2 for attempt in stale)
         and not any(attempt.changed or attempt.failed for attempt in before + stale)  # then looking again is checking
         and any(attempt.tool == streak[0].tool for attempt in before)

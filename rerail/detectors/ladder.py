@@ -18,7 +18,7 @@ from rerail.models.settings import Settings, Strongest
 from rerail.models.state import Blocked, Ladder, Pause, RunState
 
 MAX_BLOCKS = 24
-MAX_BLOCK_TEXTS = 8
+MAX_BLOCK_TEXTS = 4
 MAX_LADDERS = 8
 MAX_EVIDENCE = 48
 

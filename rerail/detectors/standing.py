@@ -7,8 +7,8 @@ import msgspec
 from rerail.models.decision import Call, Decision, decode_decision, encode_decision
 from rerail.models.state import RunState, Standing
 
-MAX_BYTES = 3000
-MAX_BLOCK_BYTES = 1200
+MAX_BYTES = 2000
+MAX_BLOCK_BYTES = 1000
 
 
 def enter(state: RunState, made: Decision) -> None:

@@ -12,6 +12,7 @@ from rerail.formats.messages import is_message
 from rerail.formats.otlp import Span, is_otlp, spans_from_json
 from rerail.formats.traces import Trail, by_run, trace_events
 from rerail.formats.values import Json, name, tables
+from rerail.formats.whole_run import is_whole_run, whole_run_events
 from rerail.models.step import MAX_NAME
 
 Found = tuple[str, Any]  # a place in the file, and what should be an event
@@ -45,6 +46,8 @@ class Documents:
                 yield from self._run(atif_events(trajectory), place, own)
         elif is_agent_run(value):
             yield from self._run(agent_run_events(value), place, name(value.get("id")))
+        elif is_whole_run(value):
+            yield from self._run(whole_run_events(value), place, name(value["run_id"]))
         elif messages := find_messages(value):
             yield from self._run(chat_events(messages), place, name(value.get("run_id")))
         elif is_message(value):

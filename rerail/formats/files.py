@@ -26,8 +26,8 @@ if TYPE_CHECKING:
     from rerail.formats.documents import Documents
 
 ACCEPTED = (
-    "rerail reads step events (JSON Lines or a JSON array), OTLP JSON, OpenAI chat messages, agent-run and ATIF, "
-    "in UTF-8, gzipped or not"
+    "rerail reads step events (JSON Lines or a JSON array), whole runs, OTLP JSON, OpenAI chat messages, agent-run "
+    "and ATIF, in UTF-8, gzipped or not"
 )
 MAX_DOCUMENT_BYTES = 256 * 1024 * 1024  # of one line, or of JSON that spans lines
 MAX_LEADING_PROBLEMS = 1000  # a file that opens with this many unreadable lines is not one of ours

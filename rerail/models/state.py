@@ -147,6 +147,7 @@ class RunState(msgspec.Struct, omit_defaults=True):
     last_thought: bytes = b""
     clock: float | None = None  # the agent's time at its latest step
     gap: float = 0.0
+    pace: float = 0.0  # the usual gap before a call not made before
     rested: bool = False  # the latest call was a wait
     context: int | None = None  # the latest `input_tokens`
     context_actor: int = 0

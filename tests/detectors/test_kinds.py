@@ -162,6 +162,11 @@ STUCK = {  # with the onset
     ),
     "a loop after much good work": (32, [*map(reading, range(30)), *searches(ASKING, prose(1))]),
     "a loop with thoughts between": (5, [step for n in TEN for step in (thought(prose(n, 20)), AGAIN)]),
+    "a slow model": (
+        6,
+        [step | {"ts": NOW + 45 * n} for n, step in enumerate([*map(reading, range(4)), *[AGAIN] * 6])],
+    ),
+    "a slow tool": (2, [AGAIN | {"ts": NOW + 200 * n, "duration_ms": 195_000} for n in TEN]),
     "ping-pong": (3, [reading(1), AGAIN] * 5),
     "a cycle of 12": (23, [call(f"get_{name}", {}, prose(name)) for name in FRUIT] * 3),
     "a cycle of 20": (39, [*map(reading, range(20))] * 3),

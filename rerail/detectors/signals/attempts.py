@@ -16,8 +16,8 @@ from rerail.models.state import Attempt, RunState
 from rerail.models.step import Step
 
 WINDOW = 48  # attempts kept, so the longest cycle that can be seen going round twice has 24 calls
-WITH_WORDS = 12
-WITH_TEXT = 16
+WITH_WORDS = 10
+WITH_TEXT = 14
 GIST_CHARS = 160
 SHOWN_BYTES = 240
 TOOL_BYTES = 80
@@ -107,5 +107,5 @@ def _remember(attempts: list[Attempt], attempt: Attempt) -> None:
         old.words = old.gist = b""
         if len(attempts) > WITH_TEXT:
             old = attempts[-WITH_TEXT - 1]
-            old.shown, old.whole = "", False
+            old.tool, old.shown, old.whole = "", "", False
             del attempts[:-WINDOW]

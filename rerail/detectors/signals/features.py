@@ -40,6 +40,7 @@ class Features(NamedTuple):
     not_itemised: float
     old_arguments: float
     same_tool_3: float
+    short_arguments: float
 
 
 def features(kin: Kinship) -> Features:
@@ -82,6 +83,7 @@ def features(kin: Kinship) -> Features:
         not kin.items,
         1 - kin.fresh_share,
         sum([other.tool == attempt.tool for other in earlier[:3]]),
+        -count(asked),
     )
 
 

@@ -41,15 +41,16 @@ class Kinship(msgspec.Struct, gc=False):
         return list(takewhile(lambda other: not other.changed, self.earlier))
 
     def stale_in_a_row(self, calls: int) -> bool:
-        """Whether this many like calls in a row got results, however large, that were nearly all seen before."""
+        """Whether this many short, like calls in a row got results, however large, that were nearly all seen before."""
         alike = [other for _, other in self.alike[: calls - 1]]
         if len(alike) < calls - 1 or alike != self.earlier[: calls - 1]:
             return False
         if any(other.changed and other.index for other in self.earlier[:COMPARED]):
             return False  # looking again after a change is checking
-        latest = [self.attempt, *alike]
-        stale = [a.new_share is not None and a.new_share <= STALE and not (a.failed or a.excused) for a in latest]
-        return all(stale)
+        return all(
+            a.whole and a.new_share is not None and a.new_share <= STALE and not (a.failed or a.excused)
+            for a in (self.attempt, *alike)
+        )
 
     def is_patient(self, run_length: int) -> bool:
         return bool(self.patience) and len(self.same) + 1 < run_length + self.patience

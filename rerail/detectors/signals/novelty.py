@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from rerail.models.state import RunState
 
-CAPACITY = 2400  # samples; about 75 KB of long results
+CAPACITY = 1900  # samples; about 60 KB of long results
 WINDOW = 16
 SHORT = 800  # bytes. A shorter text is sampled at the fine rate.
 LONG = 48_000  # bytes. Of a longer text, only the two ends are read.

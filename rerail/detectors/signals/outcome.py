@@ -77,18 +77,18 @@ def stable_key(text: str) -> int:
 
 def sounds_negative(text: str, first_words: list[bytes]) -> bool:
     """Whether a result opens with a failure or an empty answer, as tools report them without setting `is_error`."""
-    if not _is_negative(len(text), first_words):
+    if not _is_negative(text, first_words):
         if len(text) < 100 and _EMPTY_ANSWER.fullmatch(text):
             return True
         return not text.isascii() and _UNSPACED_FAILURE.search(text, 0, 40) is not None
     plain, removed = _NONE_OF.subn(" ", text[:400])
-    return not removed or _is_negative(len(text), words.split(plain))
+    return not removed or _is_negative(text, words.split(plain))
 
 
-def _is_negative(size: int, first_words: list[bytes]) -> bool:
-    if not _FAILURE.isdisjoint(first_words[: 32 if size < 1000 else 12]):
+def _is_negative(text: str, first_words: list[bytes]) -> bool:
+    if not _FAILURE.isdisjoint(first_words[: 32 if len(text) < 1000 else 12]):
         return True
-    return not _DENIAL.isdisjoint(first_words if size < 160 else first_words[:3])
+    return text[:1] != "[" and not _DENIAL.isdisjoint(first_words if len(text) < 160 else first_words[:3])
 
 
 def sounds_absent(text: str) -> bool:

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from rerail.detectors.signals import outcome, words
-from rerail.detectors.signals.kinship import ALIKE, Kinship
+from rerail.detectors.signals.kinship import Kinship
 from rerail.models.settings import Settings
-from rerail.models.state import RunState
+from rerail.models.state import Attempt, RunState
 from rerail.models.step import Step
 
 SHORT = 600  # characters of a result that may be no more than a receipt
 BARE_WORDS = 3.5
+MAX_PACE_S = 60
 PATIENCE = 2  # further looks allowed at something that says it is not done yet
 
 
@@ -28,15 +29,21 @@ def classify(settings: Settings, state: RunState, step: Step, kin: Kinship, said
         attempt.stalled = meagre and (attempt.new_share is None or attempt.new_share < 0.5 or attempt.failed)
 
 
+def is_bare(attempt: Attempt) -> bool:
+    return words.count(words.unpack(attempt.gist)) < BARE_WORDS
+
+
 def _waits(settings: Settings, state: RunState, step: Step, kin: Kinship, said: str, answer: str) -> bool:
     """Whether the call is a wait, a look at something after one, or one of the first looks at a pending job."""
     attempt, rested = kin.attempt, state.rested
     state.rested = len(said) < 200 and outcome.declared_wait(f"{step.tool} {said}") >= 2 and not attempt.failed
     if state.rested or settings.tools.polls(step.tool):
         return True
-    if attempt.exact and not (kin.before or kin.echoes):
+    if attempt.key and not kin.before:
+        state.pace += (min(state.gap, MAX_PACE_S) - state.pace) / 2
         return False
-    if rested or state.gap >= settings.wait_s * (4 if len(answer) > 2000 else 1):
+    idle = state.gap - (step.duration_ms or 0) / 1000
+    if rested or idle >= max(settings.wait_s, 2 * state.pace):  # a slow model is not waiting
         return True
     if not kin.before or not outcome.sounds_pending(answer):
         return False
@@ -77,8 +84,7 @@ def _changes(settings: Settings, step: Step, kin: Kinship, answer: str) -> bool:
     if len(answer) <= SHORT:
         if kin.items or outcome.sounds_done(answer):
             return True
-        if words.count(words.unpack(attempt.gist)) < BARE_WORDS and (
-            kin.fresh_share >= 0.4 or attempt.likeness < ALIKE
-        ):
-            return True  # next to nothing came back, as from a command that succeeds in silence
+        if is_bare(attempt):  # as from a command that succeeds in silence, unless it only varies the last, as silent
+            varies = kin.alike and kin.alike[0][1] is kin.earlier[0] and kin.earlier[0] in kin.echoes
+            return not varies or kin.fresh_share >= 0.4 or kin.fresh_words >= 2.5
     return kin.fresh_words >= 8 and not kin.echoes and (len(answer) <= SHORT or (attempt.new_share or 0) >= 0.3)

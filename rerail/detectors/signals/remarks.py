@@ -7,7 +7,7 @@ from rerail.detectors.signals.texts import excerpt, name_key
 from rerail.models.state import Remark, RunState
 from rerail.models.step import Step
 
-KEPT = 10
+KEPT = 8
 SHOWN_BYTES = 160
 
 
