@@ -67,9 +67,10 @@ class _App(faust.App):
     logger = logging.getLogger("faust.app")
 
     def __init__(self, subscription: Subscription, handler: Handler) -> None:
+        servers = subscription.connection.kafka.split(",")
         super().__init__(
             subscription.group,
-            broker=[f"kafka://{server.strip()}" for server in subscription.connection.kafka.split(",")],
+            broker=[f"kafka://{server.strip().rpartition('://')[2]}" for server in servers],
             broker_credentials=_credentials(subscription.connection),
             broker_session_timeout=subscription.session_timeout_s,
             broker_heartbeat_interval=min(1, subscription.session_timeout_s / 4),
@@ -77,6 +78,7 @@ class _App(faust.App):
             broker_commit_interval=1,
             consumer_auto_offset_reset="none",  # `_place` chooses, and says what was lost
             consumer_metadata_max_age_ms=10_000,  # finds new partitions
+            env={},  # or a BROKER_URL that is meant for something else would override ours
             stream_recovery_delay=0,
             stream_wait_empty=False,
             table_standby_replicas=0,

@@ -20,6 +20,7 @@ from rerail.streams.store.states import Run, Watch, dump
 from rerail.streams.store.statistics import Tally
 
 WATCHED_STEPS = 10  # progress counts as following an intervention if it comes within so many steps
+MAX_WATCHES = 8
 KEPT_DECISIONS = 10_000
 KEPT_MARKS = 2000
 KEPT_ENDED = 10_000  # in the list of ended runs
@@ -56,16 +57,18 @@ class Changes:
             self._tally.step(at)
             if self._keeping.journal:
                 self._entries[state.run_id].append(journal.entry(step, reading, at))
-            if run.notes.watch:
-                run.notes.watch.steps += 1
-                if reading.progress or run.notes.watch.steps >= WATCHED_STEPS:
-                    self._settle(run, at, reading.progress)
+            for watch in run.notes.watches:
+                if watch.actor in (None, step.actor):
+                    watch.steps += 1
+                    if reading.progress or watch.steps >= WATCHED_STEPS:
+                        self._settle(run, watch, at, reading.progress)
         elif step.type == "ack" and step.decision_id:
             self._mark(run, Mark(step.decision_id, "ack", at, state.step))
         if decisions:
             self._decided(run, step, at, decisions)
-        if run.notes.watch and state.ended:  # an agent that takes a hint and gives its answer has recovered
-            self._settle(run, at, state.status == "completed" and not state.aborted)
+        if state.ended:  # an agent that takes a hint and gives its answer has recovered
+            for watch in run.notes.watches:
+                self._settle(run, watch, at, state.status == "completed" and not state.aborted)
 
     def moved(self, run: Run, partition: int) -> None:
         if run.header:
@@ -129,18 +132,20 @@ class Changes:
             if decision.action in INTERVENTIONS or (decision.action == "alert" and decision.would not in _RELIEFS):
                 found.add(decision.detector)
             if decision.action in INTERVENTIONS and decision.action != "abort":
-                if run.notes.watch:
-                    self._settle(run, at, False)
-                run.notes.watch = Watch(decision.id, decision.detector, decision.action)
+                actor = decision.actor and step.actor
+                for watch in run.notes.watches:
+                    if watch.actor == actor:
+                        self._settle(run, watch, at, False)
+                new = Watch(decision.id, decision.detector, decision.action, actor)
+                run.notes.watches = [*run.notes.watches, new][-MAX_WATCHES:]
         for detector in found:
             run.notes.flagged = True
             self._tally.finding(at, detector)
 
-    def _settle(self, run: Run, at: float, recovered: bool) -> None:
-        watch, run.notes.watch = run.notes.watch, None
-        if watch:
-            self._tally.recovery(watch.detector, watch.action, recovered)
-            self._mark(run, Mark(watch.decision_id, "progress" if recovered else "none", at, run.state.step))
+    def _settle(self, run: Run, watch: Watch, at: float, recovered: bool) -> None:
+        run.notes.watches = [other for other in run.notes.watches if other is not watch]
+        self._tally.recovery(watch.detector, watch.action, recovered)
+        self._mark(run, Mark(watch.decision_id, "progress" if recovered else "none", at, run.state.step))
 
     def _mark(self, run: Run, mark: Mark) -> None:
         run.notes.decided = True

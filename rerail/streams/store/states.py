@@ -27,13 +27,14 @@ class Watch(msgspec.Struct, array_like=True):
     decision_id: str
     detector: str
     action: str
+    actor: str | None  # whose steps count; everyone's if None
     steps: int = 0
 
 
 class Notes(msgspec.Struct, array_like=True):
     """The store's own bookkeeping for a run. A new field goes last, with a default."""
 
-    watch: Watch | None = None
+    watches: list[Watch] = []  # at most one for each actor
     counted: Spend | None = None  # the spend after getting stuck that the hourly counts already hold
     entries: int = 0  # ever added to the journal
     decided: bool = False  # it has decisions or marks

@@ -79,6 +79,14 @@ def test_outcomes_say_whether_a_decision_was_applied_and_helped(driver):
     )
 
 
+def test_another_actors_progress_is_no_recovery(driver):
+    hint = until(driver, "team", "hint", actor="scout")
+    driver.feed([novel("team", 0, actor="reader")])
+    assert hint.id not in Runs(driver.database).outcomes("team")
+    driver.feed([novel("team", 1, actor="scout")])
+    assert Runs(driver.database).outcomes("team")[hint.id].progress
+
+
 def test_hours_count_findings_and_the_spend_after_them(driver):
     earlier = time.time() - 2 * 3600
     decisions = driver.feed([repeat("r", input_tokens=10, cost=0.25)] * 14, at=earlier, batch=3)
