@@ -8,7 +8,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from itertools import count
+from itertools import count, cycle, islice
 from pathlib import Path
 
 from benchmarks.worker_rig import arguments, count_steps, interleaved
@@ -38,7 +38,8 @@ def main():
     runs, options = arguments(__doc__, steps=200_000, faults=20, seed=0)
     traffic = [event | {"ts": 1e9} for event in interleaved(copies(runs, options.steps), 500)]
     expected = replayed(traffic, load_embedder(), Config(SETTINGS))
-    faults = random.Random(options.seed).choices(FAULTS, k=options.faults)
+    faults = list(islice(cycle(FAULTS), options.faults))
+    random.Random(options.seed).shuffle(faults)
     share = -(-len(traffic) // len(faults))
 
     with (

@@ -75,7 +75,7 @@ def show(connection: Connection, run_id: str, steps: int, as_json: bool) -> None
         whole = {"steps": [_plain(entry) for entry in journal], "decisions": decisions, "outcomes": outcomes}
         click.echo(msgspec.json.encode(_plain(run) | whole))
         return
-    stuck = run.spent_stuck and f"from step {run.onset}; {run.spent_stuck.steps:,} steps since the first intervention"
+    stuck = run.spent_stuck and f"from step {run.onset}; steps since the first intervention: {run.spent_stuck.steps}"
     facts = {
         "run": run.run_id,
         "agent": run.agent,

@@ -94,6 +94,9 @@ class _App(faust.App):
         self.failure: BaseException | None = None
         self._complained = 0.0
 
+    def _create_directories(self) -> None:
+        """They are for Tables, and would litter the working directory."""
+
     def _new_transport(self) -> Any:
         return _Transport(self.conf.broker_consumer, self)
 

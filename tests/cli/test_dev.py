@@ -11,11 +11,12 @@ from tests.services import Process, free_port, wait_for
 from tests.streams.traffic import end, repeat, start
 
 
-def test_dev_serves_agents_and_is_found_from_another_terminal(tmp_path):
+def test_dev_serves_agents_and_is_found_from_another_terminal(tmp_path, monkeypatch):
     kafka_port, archive = free_port(), tmp_path / "archive"
     variables = {name: value for name, value in os.environ.items() if not name.startswith("RERAIL_")}
     variables["XDG_CONFIG_HOME"] = str(tmp_path)
     variables["BROKER_URL"] = f"amqp://127.0.0.1:{free_port()}"  # Celery's, which Faust would take for its own
+    monkeypatch.chdir(tmp_path)
     program = [sys.executable, "-m", "rerail"]
 
     def other_terminal(*words):
@@ -41,5 +42,6 @@ def test_dev_serves_agents_and_is_found_from_another_terminal(tmp_path):
         assert dev.child.wait(90) == 0
         assert not re.search("Traceback|WARNING|ERROR", dev.log), dev.log
     assert not (tmp_path / "rerail/dev.json").exists()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["archive", "dev.log", "rerail"]
     kept = other_terminal("sql", "--archive", archive, "--csv", "SELECT run_id FROM runs ORDER BY 1")
     assert kept.replace('"', "").split() == ["run_id", "mine", "web"]
