@@ -1,4 +1,4 @@
-"""Memory with very many open runs, the fleet page over them, and how two workers share a load.
+"""Memory with very many open runs, the fleet page over them, two workers sharing a load, and one long run.
 
 python -m benchmarks.worker_scale FOLDER
 """
@@ -8,8 +8,10 @@ from itertools import cycle, islice
 
 from benchmarks.runs import events
 from benchmarks.worker_rig import arguments, count_steps, interleaved, rig, work_off
+from rerail.detectors.embedding import load_embedder
 from rerail.streams.store import Database, Runs
-from tests.streams.traffic import Sender, drained
+from tests.streams.driver import Driver
+from tests.streams.traffic import Sender, drained, novel
 
 MB = 1024 * 1024
 
@@ -57,11 +59,26 @@ def sharing(servers, runs):
     print(f"together {count_steps(traffic) / sum(seconds):,.0f} steps per CPU-second")
 
 
+def long_run(servers):
+    """The worker's own code in this process, saving after every step."""
+    driver = Driver(servers.connection(), load_embedder())
+    steps = [novel("long", number, event_id=number) for number in range(10_200)]
+    for first, last in ((0, 100), (100, 300), (300, 10_000), (10_000, 10_200)):
+        timed, began = first in (100, 10_000), time.process_time()
+        driver.feed(steps[first:last], batch=1 if timed else 1000)
+        if timed:
+            cost = 1e6 * (time.process_time() - began) / (last - first)
+            with driver.database.client() as redis:
+                size = redis.strlen(driver.database.keys.state + "long")
+            print(f"from step {first:,} of a run, a batch of one costs {cost:,.0f} µs; its state has {size:,} bytes")
+
+
 def main():
     runs, options = arguments(__doc__, open=100_000)
     with rig() as servers:
         memory(servers, runs, options.open)
         sharing(servers, runs)
+        long_run(servers)
 
 
 if __name__ == "__main__":
