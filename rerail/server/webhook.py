@@ -11,6 +11,7 @@ import logging
 import threading
 import time
 from typing import Any
+from urllib.parse import quote
 
 import httpx
 import msgspec
@@ -145,7 +146,9 @@ def notice(decision: Decision, missed: int, public_url: str | None) -> bytes:
         lines.append(f"Unless someone answers within {decision.ttl_s:g} s, it will {decision.on_timeout}.")
     if missed > 0:
         lines.append(f"{missed} earlier notices were not sent.")
-    text = "\n".join([*lines, public_url] if public_url else lines)
+    if public_url:
+        lines.append(f"{public_url}/#/run?id={quote(decision.run_id, safe='')}")
+    text = "\n".join(lines)
     return msgspec.json.encode({"text": text, "unfurl_links": False, "unfurl_media": False, "decision": decision})
 
 

@@ -82,7 +82,7 @@ def waiting(_: Operator, services: Services) -> Response:
     """The runs that wait for a person, those with the least time left first."""
     held = sorted(_held(services), key=lambda run: (run.paused_until or 0, run.run_id))
     stories = [tell(services.database, run, turns=CARD_TURNS, steps=CARD_STEPS) for run in held[:CARDS]]
-    return answer({"stories": stories, "more": len(held) - len(stories)})
+    return answer({"stories": stories, "held": [run.run_id for run in held]})
 
 
 @router.get("/run")

@@ -59,7 +59,9 @@ async function poll() {
 }
 
 async function checkHealth() {
-  const health = await fetch("healthz").then((response) => response.json()).catch(() => ({}));
+  const health = await fetch("healthz")
+    .then((response) => response.json())
+    .catch(() => ({}));
   kafkaDown = health.kafka === "down";
   setTimeout(checkHealth, SLOW_POLL_MS);
 }
@@ -78,7 +80,8 @@ function content() {
   if (!trouble) return h("p.loading", {}, "Loading…");
   const safe = "Agents do not wait for rerail: each pause ends by its own timeout. This page keeps trying.";
   const back = h("a", { href: link("") }, "Back to the fleet");
-  const card = trouble.status === 400 ? empty("This view cannot be shown", back) : empty("Nothing to show yet", safe);
+  const card =
+    trouble.status === 400 ? empty("This view cannot be shown", back) : empty("Waiting for the server", safe);
   return [h("div.head", {}, heading(view.title())), h("div.card", {}, card)];
 }
 
@@ -114,9 +117,11 @@ function banners() {
     h("div", { role: "alert" }, [
       trouble && !signedOut()
         ? banner("bad", trouble.status ? "The server reports a problem." : "Cannot reach the server.", cause, age)
-        : kafkaDown && banner("bad", "Kafka is down.", "No steps arrive, and runs cannot be resumed or aborted."),
+        : kafkaDown &&
+          banner("bad", "The server cannot use Kafka.", "No steps arrive, and runs cannot be resumed or aborted."),
     ]),
-    (status?.shadow || others) && banner("shadow", `Shadow mode${scope}.`, "Findings are recorded, and not sent to agents."),
+    (status?.shadow || others) &&
+      banner("shadow", `Shadow mode is on${scope}.`, "Findings are recorded, and not sent to agents."),
   ];
 }
 

@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 
 const HEIGHT = 60;
-const SLOTS = 180; // a longer series is drawn by the highest point of each stretch
+const SLOTS = 120; // a longer series is drawn by the highest point of each stretch
 
 /**
  * points: [{ value, tone }], with no value where nothing was measured. Options: `shape` (bars, line or dots), `top`,
@@ -22,7 +22,13 @@ export function plot(label, points, { shape = "bars", top, level, flags = [], de
   const width = Math.max(Math.ceil(points.length / size), 1);
   const place = (point) => `${point.slot + 0.5} ${y(point.value)}`;
   const bar = ({ slot, value, tone }) =>
-    h("rect.bar", { class: [tone, !value && "zero"], x: slot + 0.14, width: 0.72, y: y(value), height: HEIGHT });
+    h("rect.bar", {
+      class: [tone, !value && "zero"],
+      x: slot + 0.14,
+      width: 0.72,
+      y: y(value),
+      height: HEIGHT - y(value),
+    });
   const line = () => h("path.line", { d: drawn.length ? `M${drawn.map(place).join("L")}h0` : null });
   const dot = (point) => h("path.dot", { class: point.tone, d: `M${place(point)}h0` });
   const target = ({ slot, index }) =>
@@ -32,19 +38,32 @@ export function plot(label, points, { shape = "bars", top, level, flags = [], de
   return h(
     "svg.plot",
     { viewBox: `0 0 ${width} ${HEIGHT}`, preserveAspectRatio: "none", role: "img", "aria-label": label },
-    flags.map(({ index, tone }) => h("path.flag", { class: tone, d: `M${Math.floor(index / size) + 0.5} 0V${HEIGHT}` })),
+    flags.map(({ index, tone }) =>
+      h("path.flag", { class: tone, d: `M${Math.floor(index / size) + 0.5} 0V${HEIGHT}` }),
+    ),
     level != null && h("path.level", { d: `M0 ${y(level)}H${width}` }),
-    shape === "bars" ? drawn.map(bar) : [line(), shape === "dots" && drawn.map(dot)],
+    shape === "bars"
+      ? drawn.map(bar)
+      : [line(), shape === "dots" && drawn.filter((point) => point.tone || drawn.length < 40).map(dot)],
     describe && drawn.map(target),
   );
 }
 
-export function figure(title, headline, detail, picture, [first, last]) {
+export function figure(title, headline, detail, picture, axis) {
   return h(
     "figure.card.figure",
     {},
-    h("figcaption", {}, h("span.muted", {}, title), h("span", {}, h("strong", {}, headline), " ", h("small", {}, detail))),
+    h(
+      "figcaption",
+      {},
+      h("span.muted", {}, title),
+      h("span", {}, h("strong", {}, headline), " ", h("small", {}, detail)),
+    ),
     picture,
-    h("div.axis", {}, h("span", {}, first), h("span", {}, last)),
+    h(
+      "div.axis",
+      {},
+      axis.map((part) => h("span", {}, part)),
+    ),
   );
 }

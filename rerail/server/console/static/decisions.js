@@ -2,7 +2,7 @@
 
 import { act, request } from "./api.js";
 import { h } from "./dom.js";
-import { number, plural, span } from "./format.js";
+import { listed, number, plain, plural, span } from "./format.js";
 import { when } from "./parts.js";
 import { actionBadge } from "./steps.js";
 import { words } from "./story.js";
@@ -10,8 +10,12 @@ import { words } from "./story.js";
 export function decisionList(story, chosen, choose) {
   if (!story.turns.length) return h("p.foot", {}, "rerail has found nothing wrong in this run.");
   return [
-    h("ol.decisions", {}, story.turns.toReversed().map((turn) => card(turn, turn === chosen, choose))),
-    story.earlier_turns > 0 && h("p.foot", {}, `rerail runs show lists ${number(story.earlier_turns)} earlier ones.`),
+    h(
+      "ol.decisions",
+      {},
+      story.turns.toReversed().map((turn) => card(turn, turn === chosen, choose)),
+    ),
+    story.earlier_turns > 0 && h("p.foot", {}, `${number(story.earlier_turns)} earlier ones are left out.`),
   ];
 }
 
@@ -19,7 +23,7 @@ function card(turn, chosen, choose) {
   const { decision } = turn;
   const { steps = [], ...measured } = decision.evidence ?? {};
   const value = ([name, given]) =>
-    given != null && h("span", {}, `${name.replaceAll("_", " ")} `, h("b", {}, given?.join?.(", ") ?? given));
+    given != null && h("span", {}, `${name.replaceAll("_", " ")} `, h("b", {}, plain(given)));
   return h(
     "li",
     { key: decision.id, class: chosen && "chosen" },
@@ -29,23 +33,20 @@ function card(turn, chosen, choose) {
       decision.actor && h("bdi.tag", {}, decision.actor),
       h("span.muted", {}, `step ${decision.step} · `, when(decision.ts)),
     ]),
-    h("p.message", { dir: "auto" }, words(decision)),
-    h("p.measured", {}, Object.entries(measured).map(value)),
-    h("p.outcome", {}, outcome(turn)),
+    turn.action !== "unblock" && [
+      h("p.message", { dir: "auto" }, words(decision)),
+      h("p.measured", {}, Object.entries(measured).map(value)),
+      h("p.outcome", {}, outcome(turn)),
+    ],
     turn.finding &&
       h("div.judge", {}, [
         turn.evidence.length > 0
           ? h("button.small", { "aria-pressed": chosen, onclick: () => choose(turn) }, `Evidence: ${listed(steps)}`)
-          : h("small", {}, `Evidence: ${listed(steps)} (no longer kept)`),
+          : steps.length > 0 && h("small", {}, `Evidence: ${listed(steps)} (not kept)`),
         marking(turn),
       ]),
     turn.marks.length > 0 && h("p.marked", {}, turn.marks.slice(-3).map(record)),
   );
-}
-
-function listed(steps) {
-  if (steps.length === 1) return `step ${steps[0]}`;
-  return steps.length <= 4 ? `steps ${steps.join(", ")}` : `${steps.length} steps, ${steps[0]}–${steps.at(-1)}`;
 }
 
 function outcome({ decision, outcome, refusals }) {
@@ -53,7 +54,9 @@ function outcome({ decision, outcome, refusals }) {
   if (decision.action === "alert") return say("open", decision.would ? "Not sent: shadow mode" : "For people only");
   const delay = outcome?.applied_at - decision.ts;
   return [
-    outcome?.applied_at ? say("yes", delay < 2 ? "Applied" : `Applied after ${span(delay)}`) : say("open", "Not acknowledged"),
+    outcome?.applied_at
+      ? say("yes", delay < 2 ? "Applied" : `Applied after ${span(delay)}`)
+      : say("open", "Not acknowledged"),
     outcome?.progress === true && say("yes", `Progress at step ${outcome.progress_step}`),
     outcome?.progress === false && say("no", "No progress followed"),
     refusals > 0 && say("open", `${plural(refusals, "call")} refused`),
@@ -68,7 +71,11 @@ function marking({ decision, marks }) {
     const onclick = () => act(post, pressed ? "Mark withdrawn." : `Marked ${label.toLowerCase()}.`);
     return h("button.small", { class: label.toLowerCase(), "aria-pressed": pressed, onclick }, label);
   };
-  const group = { role: "group", "aria-label": "Was this finding right?", title: "rerail tune learns from these marks" };
+  const group = {
+    role: "group",
+    "aria-label": "Was this finding right?",
+    title: "rerail tune learns from these marks",
+  };
   return h("span.verdict", group, button(true, "Right"), button(false, "Wrong"));
 }
 

@@ -11,15 +11,20 @@ export function toText(field, value) {
   return field.type === "array" ? JSON.stringify(value) : String(value);
 }
 
-/** Throws a SyntaxError on bad JSON. The browser checks numbers first, and the server checks everything. */
+/** Throws a SyntaxError if it is no value at all. Whether the value is allowed is for the server to say. */
 export function fromText(field, text) {
-  if (isNames(field)) return text.split("\n").map((name) => name.trim()).filter(Boolean);
+  if (isNames(field))
+    return text
+      .split("\n")
+      .map((name) => name.trim())
+      .filter(Boolean);
   if (field.enum) return text;
+  if (isNumber(field) && !text) throw new SyntaxError("a number is needed");
   return isNumber(field) ? Number(text) : JSON.parse(text.trim() || "[]");
 }
 
 /** `draft` is the text typed, null for a reset to `field.base`, or undefined. `edit` takes the same. */
-export function fieldRow(field, draft, edit, baseName) {
+export function fieldRow(field, draft, edit) {
   const name = field.path.join(".");
   const base = toText(field, field.base);
   const text = draft === undefined ? toText(field, field.value) : (draft ?? base);
@@ -37,8 +42,9 @@ export function fieldRow(field, draft, edit, baseName) {
       h("small", { id: `${name}-help` }, prose(field.description), range(field)),
     ]),
     h("div.control", {}, [
+      differs &&
+        h("button.reset", { type: "button", onclick: reset }, field.type === "array" ? "Reset" : `Reset to ${base}`),
       input(field, text, common, edit),
-      differs && h("button.reset", { type: "button", onclick: reset }, `${baseName}: ${base || "none"}`),
     ]),
   );
 }
@@ -49,10 +55,21 @@ function input(field, text, common, edit) {
     const onchange = (event) => edit(String(event.target.checked));
     return h("input", { ...common, type: "checkbox", checked: text === "true", onchange });
   }
-  if (field.enum) return h("select", typed, field.enum.map((choice) => h("option", { value: choice }, choice)));
+  if (field.enum)
+    return h(
+      "select",
+      typed,
+      field.enum.map((choice) => h("option", { value: choice }, choice)),
+    );
   if (isNumber(field)) {
     const bounds = { min: field.minimum ?? field.exclusiveMinimum, max: field.maximum };
-    return h("input", { ...typed, ...bounds, type: "number", required: true, step: field.type === "integer" ? 1 : "any" });
+    return h("input", {
+      ...typed,
+      ...bounds,
+      type: "number",
+      required: true,
+      step: field.type === "integer" ? 1 : "any",
+    });
   }
   return h("textarea", { ...typed, rows: 1, spellcheck: "false", placeholder: isNames(field) ? "One a line" : "JSON" });
 }

@@ -10,6 +10,8 @@ import { empty, heading, named, periodSelect, phaseBadge, select, shadowTag, whe
 const OPEN = ["paused", "blocked", "hinted", "aborted", "running"];
 const MOST = 1000;
 
+let opened; // the run last opened from the list, to which the focus returns
+
 export function fleetView(params) {
   let data;
   let runs = [];
@@ -84,7 +86,12 @@ export function fleetView(params) {
     ]),
   ];
 
-  return { load: () => read("fleet", params), show, draw, title: () => "Fleet" };
+  function arrive() {
+    if (opened) document.querySelector(`[data-run="${CSS.escape(opened)}"] a`)?.focus();
+    opened = null;
+  }
+
+  return { load: () => read("fleet", params), show, draw, arrive, title: () => "Fleet" };
 }
 
 function totals(hours, detector) {
@@ -92,38 +99,75 @@ function totals(hours, detector) {
   const chart = (title, unit, tone, measure, detail) => {
     const values = hours.map(measure);
     const describe = (index) => `${hour(hours[index].start)}: ${plural(values[index], unit)}`;
-    const picture = plot(`${title}, by hour`, values.map((value) => ({ value, tone })), { describe });
+    const picture = plot(
+      `${title}, by hour`,
+      values.map((value) => ({ value, tone })),
+      { describe },
+    );
     return figure(title, compact(sum(values)), detail, picture, ends);
   };
   const found = (each) => (detector ? (each.findings[detector] ?? 0) : sum(Object.values(each.findings)));
   const [steps, tokens, cost] = [0, 1, 2].map((part) => sum(hours.map((each) => each.spent_stuck[part])));
   const stuck = tokens ? `tokens · ${spend([steps, 0, cost])}` : `steps${cost ? ` · cost ${compact(cost)}` : ""}`;
-  return h("div.figures", {}, [
+  return h("div.figures.totals", {}, [
     chart("Findings", "finding", "blocked", found, detector ? `by ${detector}` : "by all detectors"),
-    chart("Spent after getting stuck", tokens ? "token" : "step", "paused", (each) => each.spent_stuck[+!!tokens], stuck),
+    chart(
+      "Spent after getting stuck",
+      tokens ? "token" : "step",
+      "paused",
+      (each) => each.spent_stuck[+!!tokens],
+      stuck,
+    ),
     chart("Steps judged", "step", "plain", (each) => each.steps, "in all runs"),
   ]);
 }
 
 function table(runs, held) {
-  const titles = ["State", "Run", "Agent", "Last finding", "Steps", "Tokens", "Since stuck", "Last event"];
-  const head = h("thead", {}, h("tr", {}, titles.map((title) => h("th", { scope: "col" }, title))));
-  return h("table.runs", {}, head, h("tbody", { onkeydown: walk }, runs.map((run) => row(run, held.has(run.run_id)))));
+  const titles = ["State", "Run", "Agent", "Last finding", "Steps", "Tokens", "Since flagged", "Last event"];
+  const head = h(
+    "thead",
+    {},
+    h(
+      "tr",
+      {},
+      titles.map((title) => h("th", { scope: "col" }, title)),
+    ),
+  );
+  return h(
+    "table.runs",
+    {},
+    head,
+    h(
+      "tbody",
+      { onkeydown: walk },
+      runs.map((run) => row(run, held.has(run.run_id))),
+    ),
+  );
 }
 
 function row(run, held) {
   const [steps, tokens] = run.spent;
   const stuck = run.spent_stuck;
+  const onclick = () => void (opened = run.run_id);
   return h(
     "tr",
-    { key: run.run_id, "data-run": run.run_id, class: [run.gone && "gone", held && "held"] },
+    {
+      key: run.run_id,
+      "data-run": run.run_id,
+      class: [run.gone && "gone", held && "held", run.phase === "running" && "calm"],
+    },
     h("td", {}, phaseBadge(run, held), held && h("span.left", { title: "Time left" }, timeLeft(run.paused_until))),
     h("td", {}, [
-      h("a", { href: link("run", { id: run.run_id }), title: run.goal }, h("bdi", {}, run.goal ?? run.run_id)),
+      h("a", { href: link("run", { id: run.run_id }), title: run.goal, onclick }, h("bdi", {}, run.goal ?? run.run_id)),
       run.goal && h("small.id", {}, run.run_id),
     ]),
-    h("td", {}, shadowTag(run), h("bdi", {}, run.agent)),
-    h("td", {}, run.detector && h("code", {}, run.detector), run.onset != null && h("small", {}, `from step ${run.onset}`)),
+    h("td", {}, shadowTag(run), h("bdi", { title: run.agent }, run.agent)),
+    h(
+      "td",
+      {},
+      run.detector && h("code", {}, run.detector),
+      run.onset != null && h("small", {}, `onset at step ${run.onset}`),
+    ),
     h("td", {}, number(steps)),
     h("td", {}, tokens > 0 && compact(tokens)),
     h("td", {}, stuck && [plural(stuck[0], "step"), stuck[1] > 0 && h("small", {}, `${compact(stuck[1])} tokens`)]),

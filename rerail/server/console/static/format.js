@@ -31,6 +31,13 @@ export function timeLeft(until) {
   return left >= 3600 ? span(left) : `${Math.floor(left / 60)}:${String(left % 60).padStart(2, "0")}`;
 }
 
+export const plain = (value) => (typeof value === "string" ? value : JSON.stringify(value));
+
+export function listed(steps) {
+  if (steps.length === 1) return `step ${steps[0]}`;
+  return steps.length <= 4 ? `steps ${steps.join(", ")}` : `${steps.length} steps, ${steps[0]}–${steps.at(-1)}`;
+}
+
 /** A `Spend`, which arrives as [steps, tokens, cost]. */
 export function spend([steps, tokens, cost]) {
   const parts = [plural(steps, "step"), tokens && `${compact(tokens)} tokens`, cost && `cost ${compact(cost)}`];

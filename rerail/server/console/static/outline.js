@@ -34,7 +34,7 @@ export function outline(steps) {
   }
 
   const rows = [];
-  for (let start = 0; start < order.length; ) {
+  for (let start = 0; start < order.length;) {
     let [length, period] = [1, 0];
     for (let tried = 1; tried <= LONGEST_CYCLE; tried++) {
       const covered = reach(start, tried);

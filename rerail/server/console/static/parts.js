@@ -26,7 +26,11 @@ export function select(label, value, choices, change) {
 export const named = (names) => names.map((name) => [name, name]);
 
 export function periodSelect(hours, change) {
-  const periods = [["", "Last 24 hours"], ["168", "Last 7 days"], ["720", "Last 30 days"]];
+  const periods = [
+    ["", "Last 24 hours"],
+    ["168", "Last 7 days"],
+    ["720", "Last 30 days"],
+  ];
   return select("Period", hours ?? "", periods, change);
 }
 

@@ -5,19 +5,24 @@ import { figure, plot } from "./chart.js";
 import { abort, answerForm, countdown, facts, notes, overtaken, pause, reason } from "./controls.js";
 import { decisionList } from "./decisions.js";
 import { focused, h } from "./dom.js";
-import { compact, number, spend, sum } from "./format.js";
+import { compact, number, plural, spend } from "./format.js";
 import { focusHeading, link, redraw } from "./page.js";
 import { empty, heading, phaseBadge, shadowTag, when } from "./parts.js";
-import { stepRows } from "./steps.js";
+import { rowDrawer } from "./steps.js";
 import { examine, stepTone } from "./story.js";
 
-const PAGE = 100; // rows. A long run shows its last ones, and others when asked
+// A long run opens on its latest rows and its latest evidence, and shows other rows when asked.
+const SHORT = 25;
+const LATEST = 8;
+const AROUND = 2;
+const MORE = 100;
+const MOST = 1000; // that pile up while the page stays open
 const FLAGS = { hint: "hinted", block: "blocked", pause: "paused", abort: "paused" };
 
 export function runView({ id = "" }) {
   let story, threshold, chosenId, seen, plots, list;
   let firstOpen = 0;
-  const pages = new Set();
+  const opened = new Set(); // rows before `firstOpen`
   const unfolded = new Set();
 
   const load = () =>
@@ -31,10 +36,15 @@ export function runView({ id = "" }) {
     const [before, told] = [story, answer?.story];
     [seen, threshold, plots, list] = [text, answer?.drift_threshold, null, null];
     story = told && examine({ ...told, steps: told.appends ? before.steps.concat(told.steps) : told.steps });
-    if (told && !told.appends) firstOpen = Math.floor(Math.max(story.rows.length - PAGE / 2, 0) / PAGE);
+    if (told?.appends) firstOpen = Math.max(firstOpen, story.rows.length - MOST);
+    if (!told || told.appends) return;
+    firstOpen = story.rows.length > SHORT ? story.rows.length - LATEST : 0;
+    opened.clear();
+    open(chosen()?.evidence ?? []);
   }
 
-  const chosen = () => story.turns.findLast((turn) => (chosenId ? turn.decision.id === chosenId : turn.evidence.length));
+  const chosen = () =>
+    story.turns.findLast((turn) => (chosenId ? turn.decision.id === chosenId : turn.evidence.length));
 
   function change(how) {
     how();
@@ -42,15 +52,18 @@ export function runView({ id = "" }) {
     redraw();
   }
 
-  /** Open whatever hides these steps, and go to the first. */
-  function reveal(indexes) {
-    change(() => {
-      for (const [at, row] of story.rows.entries()) {
-        if (!row.indexes.some((index) => indexes.includes(index))) continue;
-        pages.add(Math.floor(at / PAGE));
-        unfolded.add(row.indexes[0]);
-      }
+  /** List the rows that hold these steps, with their neighbours, and return them. */
+  function open(indexes, before = AROUND) {
+    return story.rows.filter((row, at) => {
+      if (!row.indexes.some((index) => indexes.includes(index))) return false;
+      for (let near = at - before; near <= at + AROUND; near++) opened.add(near);
+      return true;
     });
+  }
+
+  /** Open whatever hides these steps, and go to the first. */
+  function reveal(indexes, before) {
+    change(() => open(indexes, before).forEach((row) => unfolded.add(row.indexes[0])));
     const first = document.getElementById(`step-${indexes[0]}`);
     first.scrollIntoView({ block: "center" });
     return first;
@@ -67,17 +80,15 @@ export function runView({ id = "" }) {
     }
     const toggle = (index) => change(() => unfolded.delete(index) || unfolded.add(index));
     const look = { evidence: new Set(chosen()?.evidence), unfolded, toggle };
-    const isOpen = (page) => page >= firstOpen || pages.has(page);
-    const items = [];
-    for (let page = 0, hidden = 0; page * PAGE < story.rows.length; page++) {
-      const rows = story.rows.slice(page * PAGE, (page + 1) * PAGE);
-      hidden = isOpen(page) ? 0 : hidden + sum(rows.map((row) => row.indexes.length));
-      const onclick = () => reveal(rows.at(-1).indexes.slice(0, 1)).focus({ preventScroll: true });
-      if (isOpen(page)) items.push(...stepRows(story, rows, look));
-      else if (isOpen(page + 1)) {
-        items.push(h("li.foot", { key: `gap ${page}` }, h("button", { onclick }, `Show earlier steps (${number(hidden)})`)));
-      }
-    }
+    const drawRow = rowDrawer(story, look);
+    const isOpen = (at) => at >= Math.min(firstOpen, story.rows.length - 1) || opened.has(at);
+    let hidden = 0;
+    const items = story.rows.map((row, at) => {
+      hidden = isOpen(at) ? 0 : hidden + row.indexes.length;
+      if (!hidden) return drawRow(row);
+      const onclick = () => reveal([row.indexes[0]], MORE).focus({ preventScroll: true });
+      return isOpen(at + 1) && h("li.foot", {}, h("button.small", { onclick }, plural(hidden, "earlier step")));
+    });
     return h("ol.steps", {}, items);
   }
 
@@ -90,7 +101,7 @@ export function runView({ id = "" }) {
     return h(
       "section.card.pause",
       { "data-run": id, "aria-label": "Pause", class: !story.held && "over" },
-      h("div.pause-head", {}, story.held ? [reason(story), countdown(story)] : overtaken(dismiss)),
+      h("div.pause-head", {}, story.held ? [reason(story), countdown(story)] : overtaken(story.run, dismiss)),
       h("div.pause-body", {}, facts(story), answerForm(story)),
     );
   }
@@ -103,7 +114,8 @@ export function runView({ id = "" }) {
     return [
       header(run, held),
       (held || Boolean(notes.get(id)) || focused("run") === id) && panel(),
-      steps.length > 0 && (plots ??= figures(story, threshold, (index) => reveal([index]).focus({ preventScroll: true }))),
+      steps.length > 0 &&
+        (plots ??= figures(story, threshold, (index) => reveal([index]).focus({ preventScroll: true }))),
       h("div.columns", {}, [
         h("section.card", {}, h("h2.title", {}, "Steps ", h("small", {}, kept)), (list ??= stepList())),
         h("section.card.side", {}, h("h2.title", {}, "Decisions ", h("small", {}, "latest first")), [
@@ -150,15 +162,31 @@ function figures({ steps, turns }, threshold, pick) {
     const describe = (index) => `Step ${steps[index].step}: ${number(steps[index][field])}`;
     const points = steps.map((step) => ({ value: step[field], tone: tone(step) }));
     const picture = plot(`${title}, by step`, points, { flags, describe, pick, ...options });
-    return figure(title, ...summary(values.at(-1), values.reduce((a, b) => Math.max(a, b))), picture, ends);
+    return figure(
+      title,
+      ...summary(
+        values.at(-1),
+        values.reduce((a, b) => Math.max(a, b)),
+      ),
+      picture,
+      [ends[0], options.legend, ends[1]],
+    );
   };
-  const tokens = (latest, peak) => [compact(latest), `tokens · peak ${compact(peak)}`];
-  const score = (latest) => [latest.toFixed(2), `off topic from ${threshold}`];
+  const tokens = (latest, peak) => [compact(latest), `tokens, latest · peak ${compact(peak)}`];
+  const score = (latest) => [latest.toFixed(2), `latest · threshold ${threshold}`];
+  const legend = ["progress", "repeat"].map((tone) => h("span.key", { class: tone }, tone));
   const drift = { shape: "dots", top: 1, level: threshold };
   return h("div.figures", {}, [
-    chart("New information", "new_tokens", "No results reported", tokens, {}, stepTone),
+    chart("New information", "new_tokens", "No results reported", tokens, { legend }, stepTone),
     chart("Context size", "input_tokens", "The agent reports no input_tokens", tokens, { shape: "line" }),
-    chart("Drift from the goal", "drift", "Not scored in these steps", score, drift, (step) => step.drift >= threshold && "paused"),
+    chart(
+      "Drift from the goal",
+      "drift",
+      "Not scored in these steps",
+      score,
+      drift,
+      (step) => step.drift >= threshold && "paused",
+    ),
   ]);
 }
 

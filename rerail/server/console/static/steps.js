@@ -1,7 +1,7 @@
 // Draws the rows of a run's outline.
 
 import { h } from "./dom.js";
-import { compact, moment, percent, plural, sum } from "./format.js";
+import { compact, listed, moment, percent, plural, sum } from "./format.js";
 import { stepTone } from "./story.js";
 
 const PAST = { hint: "Hinted", block: "Blocked", pause: "Paused", abort: "Aborted", resume: "Resumed" };
@@ -14,18 +14,22 @@ export const actionBadge = ({ action, decision }) =>
     decision.would ? `Would ${action}` : (LABELS[action] ?? action),
   );
 
-/** `evidence` and `unfolded` are sets of indexes; a cycle is known by its first. `toggle(index)` folds or unfolds. */
-export function stepRows(story, rows, { evidence, unfolded, toggle }) {
+/** Returns a function of a row. `evidence` and `unfolded` are sets of indexes, and a cycle is known by its first. */
+export function rowDrawer(story, { evidence, unfolded, toggle }) {
   const turnsAt = Map.groupBy(story.turns, (turn) => turn.index);
-  const markers = (indexes) => indexes.flatMap((index) => turnsAt.get(index) ?? []).map(marker);
-  const line = (index, lit = evidence.has(index)) => step(story.steps[index], index, lit);
+  const markers = (indexes) => {
+    const turns = indexes.flatMap((index) => turnsAt.get(index) ?? []);
+    const alike = Map.groupBy(turns, ({ action, decision }) => `${action} ${decision.by ?? decision.detector}`);
+    return Array.from(alike.values(), marker);
+  };
+  const line = (index) => step(story.steps[index], index, evidence.has(index));
 
   function cycle({ indexes, period }) {
     const members = indexes.map((index) => story.steps[index]);
     const open = unfolded.has(indexes[0]);
     const later = members.slice(period).flatMap((each) => each.new_tokens ?? []);
     const cited = indexes.filter((index) => evidence.has(index));
-    const lit = (at) => indexes.some((index, other) => other % period === at && evidence.has(index));
+    const round = cited.length ? Math.floor(indexes.indexOf(cited[0]) / period) : 0; // the one shown when folded
     const what = period > 1 ? `Cycle of ${period} steps` : members[0].blocked_by ? "Refused call" : "Repeated step";
     return h(
       "div.cycle",
@@ -38,15 +42,14 @@ export function stepRows(story, rows, { evidence, unfolded, toggle }) {
       ]),
       open
         ? indexes.map((index) => [line(index), markers([index])])
-        : [indexes.slice(0, period).map((index, at) => line(index, lit(at))), markers(indexes)],
+        : [indexes.slice(round * period, (round + 1) * period).map(line), markers(indexes)],
     );
   }
 
-  return rows.map((row) =>
+  return (row) =>
     h("li", { key: row.indexes[0], class: row.depth > 0 && "child", style: { "--depth": row.depth } }, [
       row.period ? cycle(row) : [line(row.indexes[0]), markers(row.indexes)],
-    ]),
-  );
+    ]);
 }
 
 function step(entry, index, lit) {
@@ -57,18 +60,19 @@ function step(entry, index, lit) {
     { id: `step-${index}`, tabindex: -1, class: lit && "evidence" },
     h("span.number", { title: moment(entry.at) }, entry.step, lit && h("span.unseen", {}, " (evidence)")),
     h("div.said", {}, [
+      entry.tool && entry.content && h("div.aside", {}, h("bdi", {}, entry.content)),
       h("div", {}, [
         entry.actor && h("bdi.tag", {}, entry.actor),
-        h("bdi", { class: entry.tool ? "tool" : "kind" }, name),
+        h("bdi", { class: entry.tool ? "tool" : ["kind", failed && "failed"] }, name),
         entry.to && h("bdi.kind", {}, `→ ${entry.to}`),
         entry.args != null && h("bdi.args", {}, entry.args),
-        entry.content != null && h("bdi.content", {}, entry.content),
+        !entry.tool && entry.content && h("bdi", {}, entry.content),
       ]),
       entry.result != null && h("div.result", { class: failed && "failed" }, h("bdi", {}, entry.result || "(empty)")),
     ]),
     h("div.notes", {}, [
       entry.blocked_by && h("span.repeat", {}, "refused"),
-      failed && h("span.failed", {}, "error"),
+      failed && entry.tool && h("span.failed", {}, "error"),
       entry.repeat_of != null && h("span.repeat", {}, `repeats ${entry.repeat_of}`),
       entry.new_tokens != null && h("span", { class: stepTone(entry) }, `+${compact(entry.new_tokens)} new`),
       entry.carried != null && h("span", {}, `${percent(entry.carried)} passed on`),
@@ -76,8 +80,10 @@ function step(entry, index, lit) {
   );
 }
 
-function marker(turn) {
+function marker(turns) {
+  const [turn] = turns;
   const { decision } = turn;
+  const at = listed(turns.map((each) => each.decision.step));
   const by = decision.by ?? (turn.finding && decision.detector);
-  return h("div.marker", { key: decision.id }, actionBadge(turn), `at step ${decision.step}`, by && ` by ${by}`);
+  return h("div.marker", { key: decision.id }, actionBadge(turn), `at ${at}`, by && ` by ${by}`);
 }

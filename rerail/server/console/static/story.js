@@ -21,11 +21,13 @@ export function examine(story) {
 
 export const lastPause = (story) => story.turns.findLast((turn) => turn.action === "pause")?.decision;
 
-/** The steps since the last one that got anywhere. */
-export function sinceProgress({ steps }) {
+/** The last step that got anywhere, those since, and how many of those were repeats or refused. */
+export function sinceProgress({ steps, rows }) {
   const last = steps.findLastIndex((step) => step.progress);
-  return { last: steps[last], idle: steps.slice(last + 1) };
+  const folded = new Set(rows.flatMap(({ indexes, period }) => (period ? indexes.slice(period) : [])));
+  const again = (step, index) => index > last && (folded.has(index) || step.repeat_of != null || step.blocked_by);
+  return { last: steps[last], idle: steps.slice(last + 1), repeats: steps.filter(again).length };
 }
 
-export const stepTone = (step) => (step.progress ? "progress" : step.repeat_of != null ? "repeat" : "plain");
+export const stepTone = (step) => (step.progress ? "progress" : step.repeat_of != null ? "repeat" : "neutral");
 export const words = (decision) => (decision.message ?? "").replace(/^\[rerail\] /, "");

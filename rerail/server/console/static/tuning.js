@@ -3,7 +3,7 @@
 import { act, failure, read, request } from "./api.js";
 import { h } from "./dom.js";
 import { fieldRow, fromText, toText } from "./fields.js";
-import { plural } from "./format.js";
+import { plain, plural } from "./format.js";
 import { ask, filter, focusHeading, redraw } from "./page.js";
 import { heading, named, prose, select, when } from "./parts.js";
 
@@ -29,7 +29,7 @@ export function tuningView(params) {
       problem = null;
       redraw();
     };
-    return fieldRow(field, drafts.get(key)?.text, edit, data.agent ? "Reset to all agents'" : "Reset to");
+    return fieldRow(field, drafts.get(key)?.text, edit);
   }
 
   function group({ path, description, fields }) {
@@ -72,7 +72,12 @@ export function tuningView(params) {
     return h("div.apply", {}, [
       h("p", {}, h("strong", {}, plural(drafts.size, "change")), h("small", {}, names)),
       h("input", { ...why, oninput: (event) => (note = event.target.value) }),
-      h("div.buttons", {}, h("button", { type: "button", onclick: finish }, "Discard"), h("button.primary", {}, "Apply")),
+      h(
+        "div.buttons",
+        {},
+        h("button", { type: "button", onclick: finish }, "Discard"),
+        h("button.primary", {}, "Apply"),
+      ),
       h("p.problem", { role: "alert" }, problem),
     ]);
   }
@@ -106,7 +111,7 @@ export function tuningView(params) {
 }
 
 function versions({ versions, version: current }) {
-  const value = (given) => (given == null ? "default" : typeof given === "string" ? given : JSON.stringify(given));
+  const value = (given) => (given == null ? "default" : plain(given));
   const change = ({ name, before, after }) =>
     h("p.change", {}, h("code", {}, name), " ", h("span.muted", {}, value(before), " → "), h("b", {}, value(after)));
   const item = ({ version, by, at, note, changes = [] }) =>
@@ -115,7 +120,11 @@ function versions({ versions, version: current }) {
         h("strong", {}, `Version ${version}`),
         version === current
           ? h("span.badge.completed", {}, "In force")
-          : h("button.small", { onclick: () => rollBack(version), "aria-label": `Roll back to version ${version}` }, "Roll back"),
+          : h(
+              "button.small",
+              { onclick: () => rollBack(version), "aria-label": `Roll back to version ${version}` },
+              "Roll back",
+            ),
         h("span.muted", {}, by ? [h("bdi", {}, by), " · ", when(at)] : "the defaults"),
       ]),
       note && h("p.message", { dir: "auto" }, note),

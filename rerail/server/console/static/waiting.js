@@ -6,10 +6,10 @@ import { focused, h } from "./dom.js";
 import { plural } from "./format.js";
 import { focusHeading, link, redraw } from "./page.js";
 import { empty, heading } from "./parts.js";
-import { stepRows } from "./steps.js";
+import { rowDrawer } from "./steps.js";
 import { examine } from "./story.js";
 
-const ROWS = 3;
+const LINES = 4; // of the latest steps, with a folded cycle counted as its heading and one round
 
 export function waitingView() {
   let stories = [];
@@ -21,9 +21,9 @@ export function waitingView() {
     const fresh = new Map(answer.stories.map((story) => [story.run.run_id, examine(story)]));
     const inUse = ({ run }) => notes.get(run.run_id) || focused("run") === run.run_id;
     const staying = stories.filter((story) => fresh.has(story.run.run_id) || inUse(story));
-    const kept = staying.map((story) => [story.run.run_id, { ...story, held: Boolean(answer.more) && story.held }]);
+    const kept = staying.map((story) => [story.run.run_id, { ...story, held: answer.held.includes(story.run.run_id) }]);
     stories = [...new Map([...kept, ...fresh]).values()];
-    more = answer.more;
+    more = answer.held.length - stories.filter((story) => story.held).length;
   }
 
   function card(story) {
@@ -44,14 +44,20 @@ export function waitingView() {
       "article.card.pause",
       { key: run.run_id, "data-run": run.run_id, class: !story.held && "over" },
       h("div.pause-head", {}, [
-        h("div", {}, h("h2", {}, title), h("p.meta", {}, run.agent && h("bdi", {}, run.agent), h("span.id", {}, run.run_id))),
+        h(
+          "div",
+          {},
+          h("h2", {}, title),
+          h("p.meta", {}, run.agent && h("bdi", {}, run.agent), h("span.id", {}, run.run_id)),
+        ),
         story.held && countdown(story),
       ]),
       h("div.pause-body", {}, [
-        h("div.decide", {}, story.held ? reason(story) : overtaken(dismiss), facts(story), answerForm(story)),
-        h("ol.steps", { "aria-label": "Latest steps" }, [
-          stepRows(story, story.rows.slice(-ROWS), { evidence: new Set(), unfolded: open, toggle }),
-        ]),
+        h("div.decide", {}, story.held ? reason(story) : overtaken(run, dismiss), facts(story), answerForm(story)),
+        story.steps.length > 0 &&
+          h("ol.steps", { "aria-label": "Latest steps" }, [
+            latest(story.rows).map(rowDrawer(story, { evidence: new Set(), unfolded: open, toggle })),
+          ]),
       ]),
     );
   }
@@ -64,4 +70,10 @@ export function waitingView() {
   ];
 
   return { load: () => read("waiting"), show, draw, title: () => "Waiting for you" };
+}
+
+function latest(rows) {
+  let [first, lines] = [rows.length, 0];
+  while (first > 0 && lines < LINES) lines += rows[--first].period + 1;
+  return rows.slice(first);
 }
