@@ -27,7 +27,8 @@ def groups(config: Config, agent: str | None) -> list[Json]:
     own = dict(_leaves(config.values.get("agents", {}).get(agent, {}) if agent else config.values))
 
     def tables(kind: Json, path: Path) -> Iterator[Json]:
-        fields, below = [], []
+        fields: list[Json] = []
+        below: list[Json] = []
         for name, schema in kind["properties"].items():
             here = (*path, name)
             if "$ref" in schema:

@@ -36,7 +36,7 @@ def test_the_fleet_puts_stuck_runs_first_and_filters(console, driver):
 
 
 def test_a_row_keeps_the_focus_as_it_moves_and_gets_it_back(console, driver):
-    driver.feed(healthy("a") + healthy("b") + healthy("c"))
+    driver.feed(healthy("a") + healthy("b") + healthy("c"), at=time.time())  # begun together, so listed by id
     page = console()
     page.locator("[data-run=a] a").focus()
     page.keyboard.press("ArrowDown")

@@ -71,7 +71,11 @@ function draw() {
   document.title = `${status?.waiting ? `(${status.waiting}) ` : ""}${title} · rerail`;
   const skip = h("button.skip", { onclick: focusHeading }, "Skip to content");
   const main = h("main", { key: signedOut() || place, class: trouble && loadedAt && "stale" }, content());
-  render(document.getElementById("app"), [skip, h("div.top", {}, header(), banners()), main]);
+  render(document.getElementById("app"), [
+    skip,
+    h("div.top", {}, header(), h("aside", { "aria-label": "Notices" }, banners())),
+    main,
+  ]);
 }
 
 function content() {

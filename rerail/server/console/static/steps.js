@@ -73,7 +73,7 @@ function step(entry, index, lit) {
     h("div.notes", {}, [
       entry.blocked_by && h("span.repeat", {}, "refused"),
       failed && entry.tool && h("span.failed", {}, "error"),
-      entry.repeat_of != null && h("span.repeat", {}, `repeats ${entry.repeat_of}`),
+      entry.repeat_of != null && h("span.repeat", {}, `repeats step ${entry.repeat_of}`),
       entry.new_tokens != null && h("span", { class: stepTone(entry) }, `+${compact(entry.new_tokens)} new`),
       entry.carried != null && h("span", {}, `${percent(entry.carried)} passed on`),
     ]),
