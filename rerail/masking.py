@@ -257,6 +257,8 @@ _RULES = [rule for words, rule in _WORDS.items() for _ in words.split()]
 _scan = BytesAhoCorasick(
     [word.encode() for words in _WORDS for word in words.split()], MatchKind.LeftmostLongest, Implementation.DFA
 ).find_matches_as_indexes
+_TARGETS = ("selector", "element", "field", "label")  # where a browser agent types its `text` or `value`
+_PASSWORD_BOX = re.compile(r"(?i)passw(or)?d|passphrase")
 _encode = msgspec.json.Encoder().encode
 
 
@@ -267,11 +269,15 @@ def _walk(value: Any, kind: _Kind | None) -> Any:
         if kind is _Kind.COOKIE or (kind and "type" in value):  # a jar, or a schema that describes the secret
             kind = _Kind.MAYBE
         label = _label(value.get("name") or value.get("key") or value.get("Name")) if len(value) > 1 else None
+        if any(isinstance(value.get(key), str) and _PASSWORD_BOX.search(value[key][:200]) for key in _TARGETS):
+            label = _Kind.PASSWORD
         return {
-            mask(key): _walk(child, _label(key) or (label if key in ("value", "Value") else None) or kind)
+            mask(key): _walk(child, _label(key) or (label if key in ("value", "Value", "text") else None) or kind)
             for key, child in value.items()
         }
     if isinstance(value, list | tuple):
+        if len(value) == 2 and isinstance(value[1], str) and (label := _label(value[0])) and not _label(value[1]):
+            return [value[0], _walk(value[1], label)]  # a header as a pair
         flags = (_label(item) if isinstance(item, str) and item[:2] == "--" else None for item in (None, *value))
         return [_walk(item, flag or kind) for item, flag in zip(value, flags, strict=False)]
     if kind is _Kind.PASSWORD and type(value) is int:

@@ -165,3 +165,10 @@ def test_masking_twice_changes_nothing():
 def test_a_megabyte_of_near_misses_is_handled(unit):
     masked = mask_text(unit * (1_000_000 // len(unit)) + "\npassword=hunter2")  # quadratic time would never end
     assert masked.endswith("\npassword=[masked]")
+
+
+def test_a_password_typed_into_a_page_and_a_header_given_as_a_pair():
+    assert mask({"selector": "#password", "text": "hunter2Zq"}) == {"selector": "#password", "text": "[masked]"}
+    assert mask({"selector": "#search", "text": "token ring"}) == {"selector": "#search", "text": "token ring"}
+    assert mask([["Authorization", "Basic hunter2Zq"]]) == [["Authorization", "Basic [masked]"]]
+    assert mask(["password", "secret"]) == ["password", "secret"]

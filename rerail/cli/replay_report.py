@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from rerail.cli.inputs import printable
 from rerail.detectors.core import summarize
-from rerail.detectors.wording import MARK
+from rerail.detectors.signals.own_words import MARK
 from rerail.models.decision import Decision
 from rerail.models.state import RunState
 from rerail.models.summary import Spend

@@ -10,7 +10,8 @@ from itertools import takewhile
 
 from rerail.detectors import wording
 from rerail.detectors.base import Detector, Finding, View
-from rerail.detectors.signals.purpose import is_bare
+from rerail.detectors.signals.kinship import STALE
+from rerail.detectors.signals.purpose import SMALL_TOKENS, is_bare
 from rerail.models.state import Attempt
 
 
@@ -25,7 +26,7 @@ class ContextStall(Detector):
         floor = options.min_new_tokens
 
         def meagre(attempt: Attempt) -> bool:
-            idle = not (attempt.changed or attempt.excused)
+            idle = not (attempt.changed or attempt.excused or attempt.checks)
             return idle and attempt.new_tokens is not None and attempt.new_tokens < floor
 
         if (
@@ -34,6 +35,8 @@ class ContextStall(Detector):
             or kin.is_patient(options.run_length)
         ):
             return None
+        if kin.items and kin.attempt.failed:
+            return None  # item after item failing is for error_loop to judge
         streak = [kin.attempt, *takewhile(meagre, kin.earlier)]
         if len(streak) < options.run_length:
             return None
@@ -55,12 +58,14 @@ def _certain(streak: list[Attempt], earlier: list[Attempt], run_length: int) -> 
     """Reading only what was read before, for one step more than `run_length`; with no results to go by, two more."""
     if streak[0].new_share is None:
         return len(streak) >= run_length + 2 and all(attempt.new_share is None for attempt in streak[: run_length + 2])
-    stale = list(takewhile(lambda a: a.new_share is not None and a.new_share < 0.15, streak))
-    before = earlier[len(stale) - 1 :][:8]
+    if all((attempt.new_tokens or 0) >= SMALL_TOKENS for attempt in streak[:run_length]):
+        return True  # the user has raised the floor to take in results of this size
+    stale = list(takewhile(lambda a: a.new_share is not None and a.new_share <= STALE, streak))
+    before = earlier[len(stale) - 1 :][:8]  # after a change or a failure there, looking again is checking
     return (
         len(stale) > run_length
         and not any(map(is_bare, stale[: run_length + 1]))
         and any(attempt.likeness > 0.2 for attempt in stale)
-        and not any(attempt.changed or attempt.failed for attempt in before + stale)  # then looking again is checking
+        and not any(attempt.index and (attempt.changed or attempt.failed) for attempt in before + stale)
         and any(attempt.tool == streak[0].tool for attempt in before)
     )

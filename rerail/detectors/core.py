@@ -5,8 +5,6 @@ from __future__ import annotations
 import logging
 from collections.abc import Mapping, Sequence
 
-import msgspec
-
 from rerail.detectors import lifecycle, standing
 from rerail.detectors.base import Detector, Finding, View
 from rerail.detectors.embedding import Embedder
@@ -14,9 +12,9 @@ from rerail.detectors.ladder import Responder
 from rerail.detectors.lifecycle import due_at, lesson, summarize
 from rerail.detectors.registry import all_detectors
 from rerail.detectors.signals import attempts, measure, rewording, texts, words
+from rerail.detectors.signals.own_words import cleaned
 from rerail.detectors.signals.scorer import shipped_scorer
 from rerail.detectors.silent_run import silent_at
-from rerail.detectors.wording import MARK, without_own_words
 from rerail.masking import mask
 from rerail.models.config import Config
 from rerail.models.decision import Call, Decision
@@ -56,7 +54,8 @@ class Core:
             _expire(respond, settings, state, now)
 
         if step.type in STEP_TYPES:
-            self._step(respond, settings, state, step, now)
+            if own := cleaned(step):
+                self._step(respond, settings, state, own, now)
         elif step.type == "control":
             self._control(respond, settings, state, step, now)
         elif step.type == "tool_start":
@@ -78,21 +77,13 @@ class Core:
         return respond.decisions
 
     def _step(self, respond: Responder, settings: Settings, state: RunState, step: Step, now: float | None) -> None:
-        refused = step.blocked_by is not None
-        if isinstance(step.result, str) and MARK in step.result:
-            result = without_own_words(step.result)
-            step, refused = msgspec.structs.replace(step, result=result), refused or not result
-        if step.content and MARK in step.content:
-            step = msgspec.structs.replace(step, content=without_own_words(step.content))
-            if not step.content and step.type != "tool_call":
-                return
         lifecycle.count(settings, state, step, now)
         if state.aborted or state.off or state.run_id in settings.off_runs:
             return
 
         view = View(settings, state, step, self.embedder, step.type)
         turn = texts.name_key(step.turn)
-        if refused:
+        if step.blocked_by is not None:
             self._retry(respond, view, turn)
             return
         measure.measure(view, self.scorer)
@@ -121,7 +112,7 @@ class Core:
             actor = respond.actor
             respond.actor = None if detector.of_team else actor
             if detector.climbs and action != "alert" and not state.ended:
-                respond.climb(detector.name, finding, action, turn)
+                respond.climb(detector.name, finding, finding.action or action, turn)
             elif state.spent.steps - state.spoke.get(detector.name, -detector.quiet_steps) >= detector.quiet_steps:
                 if detector.quiet_steps:
                     state.spoke[detector.name] = state.spent.steps

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from rerail.detectors import wording
 from rerail.detectors.base import Detector, Finding, View
+from rerail.detectors.signals.outcome import sounds_absent
 
 
 class ErrorLoop(Detector):
@@ -37,4 +38,7 @@ class ErrorLoop(Detector):
             "Small variations are not fixing it: work out its cause, or take another route."
         )
         calls = loop if view.step.type == "tool_call" else []
-        return Finding(message, [attempt.step for attempt in loop], {"failures": len(loop)}, calls)
+        finding = Finding(message, [attempt.step for attempt in loop], {"failures": len(loop)}, calls)
+        if kin.items and sounds_absent(str(view.step.result)):
+            finding.action = "hint"  # guessing at paths and checking a list of names look alike, so neither is stopped
+        return finding

@@ -38,7 +38,7 @@ class GoalDrift(Detector):
         topic.stretch, said = None, unpack(stretch.words)
         if count(said) < FEW_WORDS:
             return None
-        stretch.overlap = _overlap(topic, said, stretch.routine and topic.doubtful is None)
+        stretch.overlap = _overlap(topic, said, stretch.departures <= (not topic.trail) and not topic.doubtful)
         drift, before = max(0.0, 1 - stretch.overlap), topic.doubtful
         if drift >= options.threshold - DOUBT:
             topic.doubtful = stretch
@@ -66,11 +66,13 @@ def _extend(topic: Topic, view: View) -> Stretch:
     if view.kin:
         attempt = view.kin.attempt
         said = unpack(attempt.words) | unpack(attempt.gist) | unpack(state.last_thought)
-        stretch.routine &= bool(view.kin.items) or attempt.repeat or attempt.excused
+        stretch.departures += not (view.kin.items or attempt.repeat or attempt.excused)
     else:
         said = unpack(state.remarks[-1].words)
+        stretch.departures += 1
     stretch.words = pack(unpack(stretch.words) | said)
-    if view.settings.goal_drift.every - stretch.steps < KEPT_TEXTS:
+    # Only the run's first stretch, and one that follows a doubtful one, are ever embedded.
+    if (topic.doubtful or not topic.trail) and view.settings.goal_drift.every - stretch.steps < KEPT_TEXTS:
         if view.kin:
             text = f"{excerpt(view.step.content, 70) if view.step.content else ''} {shown_text(view.kin.attempt)[:50]}"
         else:
@@ -85,7 +87,7 @@ def _overlap(topic: Topic, said: int, routine: bool) -> float:
     of_goal = shared(said, aim) / max(1.0, min(count(said), count(aim)))
     if not topic.trail:
         vague = count(aim) < CLEAR_GOAL_WORDS or not topic.goal.isascii() or topic.request
-        return 1.0 if vague or of_goal > 0.03 else of_goal
+        return 1.0 if vague or routine or of_goal > 0.03 else of_goal
     known = aim
     for earlier in topic.trail:
         known |= unpack(earlier)
@@ -97,7 +99,7 @@ def _score(view: View, topic: Topic, before: Stretch, latest: Stretch) -> float:
     overlap = (before.overlap + latest.overlap) / 2
     if (most := 1 - (overlap + LEAST_RELEVANCE) / 2) < view.settings.goal_drift.threshold:
         return min(most, max(0.0, 1 - overlap))
-    text = f"{words.cut(before.text, 200)} {words.cut(latest.text, 250)}"
+    text = words.cut(latest.text, 450)
     to_aim = max(view.embedder.cosine(text, aim) for aim in (topic.goal, topic.request) if aim)
     to_trail = view.embedder.cosine(text, topic.anchor) if topic.anchor else to_aim
     return min(1.0, max(0.0, 1 - (overlap + to_aim + to_trail / 2) / 2))
@@ -106,4 +108,4 @@ def _score(view: View, topic: Topic, before: Stretch, latest: Stretch) -> float:
 def _follow(topic: Topic, stretch: Stretch) -> None:
     """The trail keeps the first stretch that was on topic, and the last two."""
     topic.trail = [*topic.trail[:1], *topic.trail[1:][-1:], stretch.words]
-    topic.anchor, topic.doubtful = words.cut(stretch.text, 300), None
+    topic.anchor, topic.doubtful = topic.anchor or words.cut(stretch.text, 300), None

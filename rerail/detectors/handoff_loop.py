@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from rerail.detectors.base import Detector, Finding, View
 from rerail.detectors.signals import words
+from rerail.detectors.signals.own_words import is_courtesy
 from rerail.models.state import Remark
 
 BRIEF_WORDS = 12
@@ -28,11 +29,11 @@ class HandoffLoop(Detector):
             return Finding(message, tasks, {"kind": "same task", "handoffs": len(tasks)})
         talk = [remark for remark in view.state.remarks if remark.aloud]
         latest, before = talk[-1], talk[:-1]
-        if len(before) < 2 or all(remark.actor != latest.actor for remark in before):
+        if all(remark.actor == latest.actor and not remark.to for remark in talk):
+            return None  # one voice is no ring
+        latest.echo = bool(before) and _adds_nothing(view, latest, before)
+        if all((remark.actor, remark.to) != (latest.actor, latest.to) for remark in before):
             return None
-        if view.step.type == "message" and all(remark.actor == latest.actor for remark in before):
-            return None
-        latest.echo = _adds_nothing(view, latest, before)
         run_length = view.settings.handoff_loop.run_length
         if len(talk) < run_length or not all(remark.echo for remark in talk[-run_length:]):
             return None
@@ -47,7 +48,7 @@ class HandoffLoop(Detector):
 
 def _adds_nothing(view: View, latest: Remark, before: list[Remark]) -> bool:
     said = words.unpack(latest.words)
-    if not said:
+    if not said or is_courtesy(view.step.content or ""):
         return True
     masks = [words.unpack(remark.words) for remark in before]
     if any(words.count(said) - words.shared(said, mask) < max(0.5, 0.05 * words.count(said)) for mask in masks):

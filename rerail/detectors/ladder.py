@@ -10,8 +10,9 @@ from xxhash import xxh3_128_hexdigest
 from rerail.detectors import standing
 from rerail.detectors.base import Finding
 from rerail.detectors.signals.attempts import TOOL_BYTES
+from rerail.detectors.signals.own_words import MARK
 from rerail.detectors.signals.texts import name_key, shown_text
-from rerail.detectors.wording import MARK, tools
+from rerail.detectors.wording import tools
 from rerail.masking import mask_text
 from rerail.models.decision import Call, Decision
 from rerail.models.settings import Settings, Strongest
@@ -20,6 +21,7 @@ from rerail.models.state import Blocked, Ladder, Pause, RunState
 MAX_BLOCKS = 24
 MAX_BLOCK_TEXTS = 4
 MAX_LADDERS = 8
+MAX_RELAPSES = 6
 MAX_EVIDENCE = 48
 
 
@@ -38,16 +40,23 @@ class Responder:
         state.looped = True
         ladder = state.ladders.get(name_key(self.actor))
         if ladder is None:
-            if len(state.ladders) < MAX_LADDERS:
-                state.ladders[name_key(self.actor)] = Ladder(detector, finding.steps[0], turn)
-                self._intervene("hint", detector, finding, finding.steps[0], finding.message)
+            ladder = Ladder(detector, finding.steps[0], turn)
+            state.ladders = dict([*state.ladders.items(), (name_key(self.actor), ladder)][-MAX_LADDERS:])
+            call = finding.attempts[-1].key ^ name_key(self.actor) if finding.attempts else 0
+            state.relapses = [*state.relapses, call][-MAX_RELAPSES:]
+            if call and top != "hint" and state.relapses.count(call) > 2:  # two hints bought only a moment each
+                ladder.strikes = options.block_after
+            if not (ladder.strikes and self._block(detector, finding, ladder.onset)):
+                self._intervene("hint", detector, finding, ladder.onset, finding.message)
             return
-        if turn and turn == ladder.turn:
+        if top == "hint" or (turn and turn == ladder.turn):
             return
         ladder.turn, ladder.strikes = turn, ladder.strikes + 1
-        if top == "hint" or ladder.strikes < options.block_after:
+        if ladder.strikes < options.block_after:
             return
-        if top != "block" and ladder.strikes > options.block_after + options.pause_after:
+        if top == "block":
+            ladder.strikes = options.block_after
+        if ladder.strikes > options.block_after + options.pause_after:
             ladder.strikes = options.block_after
             reason = f"The run has been stuck since step {ladder.onset}."
             self._stop(top, detector, finding, ladder.onset, reason, looping=True)
@@ -180,9 +189,10 @@ class Responder:
         fresh = {
             attempt.key: attempt
             for attempt in finding.attempts
-            if attempt.key and attempt.key not in held and not attempt.excused and 0 < len(attempt.tool) < TOOL_BYTES
+            if attempt.key and attempt.key not in held and 0 < len(attempt.tool) < TOOL_BYTES
         }
-        attempts = list(fresh.values())[-MAX_BLOCKS:]
+        spared = self.settings.tools
+        attempts = [a for a in fresh.values() if not (spared.exempts(a.tool) or spared.polls(a.tool))][-MAX_BLOCKS:]
         if not attempts:
             return False
         until = None if self.now is None else self.now + ttl_s

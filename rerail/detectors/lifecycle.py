@@ -53,8 +53,8 @@ def begin(settings: Settings, state: RunState, step: Step) -> None:
         state.ended = state.status = state.detector = state.onset = state.spent_before = None
         state.aborted = state.looped = False
         state.spent, state.spoke, state.started = Spend(), {}, state.updated
-        state.metered = state.over_budget = state.budgets_spent = state.horizon = 0
-        state.attempts = []
+        state.metered = state.over_budget = state.budgets_spent = state.horizon = state.waited = 0
+        state.attempts, state.relapses, state.compactions = [], [], []
     if not state.spent.steps:
         state.whole, state.rules_unmet = True, rules_to_meet(settings)
     elif state.began:
@@ -78,7 +78,7 @@ def end(state: RunState, status: str | None, how: Literal["run_end", "idle"]) ->
 
 
 def call_began(state: RunState, step: Step) -> None:
-    state.in_flight.append(name_key(step.call_id or step.tool))
+    state.in_flight.append(name_key(step.tool))
     del state.in_flight[:-MAX_IN_FLIGHT]
 
 
@@ -94,7 +94,7 @@ def count(settings: Settings, state: RunState, step: Step, now: float | None) ->
         state.metered += 1
     if step.cost:
         spent.cost += step.cost
-    if state.in_flight and (call := name_key(step.call_id or step.tool)) in state.in_flight:
+    if state.in_flight and (call := name_key(step.tool)) in state.in_flight:
         state.in_flight.remove(call)
     state.awaits_user = step.type == "message" and step.role != "user"
     clock = now if step.ts is None else step.ts

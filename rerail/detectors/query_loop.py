@@ -13,6 +13,7 @@ from rerail.detectors.signals.kinship import ALIKE, Kinship
 from rerail.detectors.signals.rewording import similarity
 from rerail.models.state import Attempt
 
+TERSE = 64  # characters
 ADVICE = "Use what you already have, or try a different approach."
 
 
@@ -32,6 +33,12 @@ class QueryLoop(Detector):
             return None
         if kin.same and (found := _cycle(kin, options.run_length) or _identical(view, kin)):
             return found
+        if kin.attempt.checks or (kin.items and kin.attempt.failed):
+            return None
+        if kin.rereads(options.run_length + 1, view.settings.context_stall.min_new_tokens):
+            loop = [*reversed(kin.earlier[: options.run_length]), kin.attempt]
+            message = f"Your last {len(loop)} calls to {kin.attempt.tool} returned what you had already. {ADVICE}"
+            return _finding(message, loop, kind="same results", calls=len(loop))
         if len(kin.alike) < options.run_length - 1 and not view.suspect:
             return None
         reach = kin.earlier[: len(kin.since_change()) + 1][-1].index if kin.earlier else 0
@@ -61,7 +68,10 @@ def _identical(view: View, kin: Kinship) -> Finding | None:
         return None
     loop = [*reversed(same), kin.attempt]
     message = f"You have called {wording.quote(kin.attempt)} {len(loop)} times and got the same result. {ADVICE}"
-    return _finding(message, loop, kind="identical", calls=len(loop))
+    finding = _finding(message, loop, kind="identical", calls=len(loop))
+    if kin.attempt.exact != same[0].exact and not kin.attempt.failed and len(str(view.step.result)) <= TERSE:
+        finding.action = "hint"  # the time or id that differs may be the very answer, and a blocked poll cannot show it
+    return finding
 
 
 def _cycle(kin: Kinship, run_length: int) -> Finding | None:

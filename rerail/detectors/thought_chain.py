@@ -66,10 +66,10 @@ def _says_the_same(view: View, chain: list[Remark], masks: list[int]) -> bool:
 
 
 def _chant(text: str) -> int:
-    """How often the text's commonest phrase occurs, if the text ends in little else. Tables and code never count."""
+    """How often the text's commonest phrase occurs, if it ends in little else. Tables, JSON and code never count."""
     tail = text[-3000:]
     probe = tail[-60:-30]
-    if tail.count(probe) < 3 or "|" in probe or "```" in tail or tail.count("|") > 10:
+    if tail.count(probe) < 3 or "|" in probe or "```" in tail or tail.count("|") + tail.count('":') > 10:
         return 0
     said = words.split(text[-20_000:])
     phrases = Counter(zip(*(said[offset:] for offset in range(PHRASE_WORDS)), strict=False))

@@ -1,20 +1,11 @@
-"""The words that rerail says to agents, and how it knows them when they come back."""
+"""Calls and tools as messages name them."""
 
 from __future__ import annotations
-
-import re
 
 from rerail.detectors.signals.texts import shown_text
 from rerail.models.state import Attempt
 
-MARK = "[rerail]"
 QUOTED_CHARS = 80
-
-_OWN = re.compile(r"\s*" + re.escape(MARK) + r"[^\n]*")
-
-
-def without_own_words(text: str) -> str:
-    return _OWN.sub("", text)
 
 
 def quote(attempt: Attempt) -> str:

@@ -89,7 +89,7 @@ class GoalDrift(Group, frozen=True):
 
     action: Action = "hint"
     every: Annotated[Positive, Meta(description="steps between scores")] = 5
-    threshold: Annotated[Share, Meta(description="drift score, from 0 to 1, that counts as off topic")] = 0.58
+    threshold: Annotated[Share, Meta(description="drift score, from 0 to 1, that counts as off topic")] = 0.61
 
 
 class TokenSpike(Group, frozen=True):

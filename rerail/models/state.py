@@ -35,8 +35,10 @@ class Attempt(Record):
     new_tokens: int | None = None
     new_share: float | None = None
     changed: bool = False  # it probably altered the world
-    excused: bool = False  # a wait, a poll that advanced, or an exempt tool
+    shows: bool = False  # that is known only from its answer being different this time
+    excused: bool = False  # a wait, a poll that advanced, or the next item of a batch
     repeat: bool = False  # it made an earlier call again, to the same end
+    checks: bool = False  # it did so for the first time since a change
     stalled: bool = False
     likeness: float = 0.0  # to the closest earlier call
 
@@ -95,7 +97,7 @@ class Stretch(Record):
     steps: int = 0
     words: bytes = b""
     text: str = ""
-    routine: bool = True  # each call was a repeat, or the next item of a batch
+    departures: int = 0  # steps other than a repeat or the next item of a batch
     overlap: float = 0.0
 
 
@@ -107,7 +109,7 @@ class Topic(Record):
     request: str = ""  # the user's latest message
     request_words: bytes = b""
     trail: list[bytes] = []  # words of stretches that were on topic
-    anchor: str = ""  # the text of the latest of them
+    anchor: str = ""  # the text of the first of them
     stretch: Stretch | None = None
     doubtful: Stretch | None = None  # the one before, if it seemed off topic
     findings: int = 0
@@ -148,7 +150,7 @@ class RunState(msgspec.Struct, omit_defaults=True):
     clock: float | None = None  # the agent's time at its latest step
     gap: float = 0.0
     pace: float = 0.0  # the usual gap before a call not made before
-    rested: bool = False  # the latest call was a wait
+    waited: int = 0  # the index of the first step after the latest wait
     context: int | None = None  # the latest `input_tokens`
     context_actor: int = 0
     read_tokens: int = 0  # of tool output since the last compaction
@@ -160,6 +162,7 @@ class RunState(msgspec.Struct, omit_defaults=True):
     plugins: dict[str, bytes] = {}
 
     ladders: dict[int, Ladder] = {}  # by actor
+    relapses: list[int] = []  # the calls of the latest loops that were hinted
     blocks: list[Blocked] = []
     pause: Pause | None = None
     standing: list[Standing] = []

@@ -217,3 +217,13 @@ def test_drift_is_scored_as_often_as_set(judge):
         judge(step | {"content": prose(step["args"], 9)})
         scored.append(judge.state.reading.drift is not None)
     assert scored == [False, True, False, True]
+
+
+def test_a_raised_floor_takes_in_results_that_are_new(judge):
+    judge.set(context_stall={"min_new_tokens": 500})
+    assert found(judge(*(call(f"get_{name}", {}, prose(name)) for name in "abc"))) == [(2, "context_stall", "hint")]
+
+
+def test_an_exempt_tool_does_not_hide_a_loop(judge):
+    judge.set(tools={"exempt": ["log"]})
+    assert judge(*(step for n in range(3) for step in (AGAIN, call("log", {"line": n}, "ok"))))[0].step == 4

@@ -125,6 +125,44 @@ HEALTHY = {
     "delegating, with reports": [
         step for n in TEN for step in (handoff("boss", "scout", "Read the next page."), says("scout", prose(n)))
     ],
+    "a falling lag": poll([f"replication lag: {900 - 90 * n} seconds" for n in TEN]),
+    "a falling estimate": poll([{"state": "transcoding", "eta": f"{200 - 20 * n}s"} for n in TEN]),
+    "draining a queue": poll([{"order_id": 88000 + 37 * n, "reason": "expired"} for n in TEN]),
+    "several checks after each gap": [
+        call("health", {"of": name}, "up", ts=NOW + 300 * n) for n in TEN for name in ("api", "db", "cache")
+    ],
+    "several checks after each sleep": [call("sh", "sleep 60", ""), call("sh", "squeue", "4 PD"), call("sh", "ls", "")]
+    * 6,
+    "sleeping inside the call": [failure("sh", "sleep 60 && curl app.example", "Connection refused")] * 8,
+    "long polls": [call("wait_for_build", {"id": 3, "timeout": 300}, "Timed out; still running")] * 8,
+    "clicking next": [
+        step for n in TEN for step in (call("click", "next", "Clicked"), call("look", {}, prose(0) + prose(n + 1, 8)))
+    ],
+    "the same checks after each edit": [
+        step
+        for name in FRUIT
+        for step in (
+            call("edit", {"new": name}, "ok", effect="mutate"),
+            *(call("sh", check, f"{check}: all is well here") for check in ("pytest", "mypy", "git commit")),
+        )
+    ],
+    "an editor that shows the file": [
+        step
+        for name in FRUIT
+        for step in (
+            call("edit", {"path": "a.py", "new": f"{name}()"}, f"{lines(1, 20)}\n{name}()"),
+            call("sh", "pytest", "28 passed"),
+            call("cat", "b.py", lines(1, 40)),
+        )
+    ],
+    "one answer for each name": [
+        call("在庫確認", {"店舗": name}, "在庫あり") for name in ("東京", "大阪", "京都", "札幌", "福岡")
+    ],
+    "a search for each name": [call("sh", f"grep -rn {name} src/", "") for name in FRUIT],
+    "redacted content": [call("search", "__REDACTED__", "[REDACTED]")] * 12,
+    "a fan-out": [handoff("lead", name, "Send me your weekly report.") for name in FRUIT],
+    "JSON in an answer": [says(None, json.dumps([{"is": "an active member", "on": "the free plan"}] * 40, indent=1))],
+    "a hint quoted in a result": poll([json.dumps({"log": "[rerail] Hello", "data": prose(n)}) for n in TEN]),
     "retrieval that finds more": [
         call("search", {"query": f"Norvik {name} supply"}, hits(n, n + 1, n + 50)) for n, name in enumerate(FRUIT)
     ],
@@ -167,6 +205,19 @@ STUCK = {  # with the onset
         [step | {"ts": NOW + 45 * n} for n, step in enumerate([*map(reading, range(4)), *[AGAIN] * 6])],
     ),
     "a slow tool": (2, [AGAIN | {"ts": NOW + 200 * n, "duration_ms": 195_000} for n in TEN]),
+    "a search about sleep": (2, [call("search", "sleep apnea guidelines 2024", prose(1))] * 6),
+    "naps too short to be waits": (4, [call("sh", "sleep 1", ""), failure("sh", "cat x", "No such file")] * 6),
+    "an error that quotes the query": (
+        2,
+        [call("search", q, {"query": q, "results": [], "took": chance.random()}) for q in ASKING.split("|")],
+    ),
+    "changing ports": (2, retries(f"read tcp 10.0.0.4:{50000 + 911 * n}: closed by peer" for n in TEN)),
+    "times in Chinese": (2, retries(f"第{n}次尝试:2027年1月2日10时0{n}分 连接被拒绝" for n in TEN)),
+    "thanks from a user's seat": (
+        4,
+        [user("Thank you!") | {"actor": "proxy"}, says("writer", "You're welcome!")] * 5,
+    ),
+    "very large results, reshuffled": (2, [call("search", q, hits(*range(60))) for q in ASKING.split("|")]),
     "ping-pong": (3, [reading(1), AGAIN] * 5),
     "a cycle of 12": (23, [call(f"get_{name}", {}, prose(name)) for name in FRUIT] * 3),
     "a cycle of 20": (39, [*map(reading, range(20))] * 3),

@@ -155,3 +155,42 @@ def test_a_restarted_agent_learns_what_binds_it(judge):
     assert [made.id for made in judge(restart, now=NOW + 1)[0].standing] == [hint.id, block.id, pause.id]
     judge({"type": "ack", "decision_id": hint.id})
     assert [made.id for made in judge(restart, now=NOW + 2)[0].standing] == [block.id, pause.id]
+
+
+@pytest.mark.parametrize("wrap", ["System note: {}", "<reminder>\n{}\n</reminder>"])
+def test_a_wrapped_hint_is_not_the_user_speaking(judge, wrap):
+    hint, _ = judge(*[AGAIN] * 5)
+    assert judge(user(wrap.format(hint.message))) == []
+
+
+def test_a_hint_inside_a_json_result_is_no_news(judge):
+    steps = [call("get", {}, {"text": f"{prose(1)}\n[rerail] You have called get {n} times"}) for n in range(5)]
+    assert actions(judge(*steps)) == PAUSED[:2]
+
+
+def test_agents_that_were_hinted_and_left_do_not_shield_the_next(judge):
+    judge(*(AGAIN | {"actor": f"gone {n}"} for n in range(20) for _ in range(3)))
+    assert [made.action for made in judge(*[AGAIN | {"actor": "lead"}] * 5)] == ["hint", "block"]
+
+
+def test_a_loop_that_comes_back_after_two_hints_is_blocked(judge):
+    made = [d for n in range(3) for d in judge(*[AGAIN] * 4, call("note", {"text": prose(n, 3)}, "saved"))]
+    assert [decision.action for decision in made] == ["hint", "hint", "block", "unblock"]
+
+
+def test_steps_that_could_only_be_hinted_do_not_count_towards_a_pause(judge):
+    judge.set(query_loop={"action": "hint"})
+    judge(*[AGAIN] * 20)
+    judge.set(query_loop={"action": "pause"})
+    assert [made.action for made in judge(AGAIN, AGAIN)] == ["block"]
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [call("get_user", {"login": f"user{n}"}, "404 Not Found", is_error=True) for n in range(30)],
+        [call("tail", "encode.log", f"out=00:{n + 10}:00") for n in range(30)],
+    ],
+)
+def test_what_may_well_be_work_is_hinted_and_never_stopped(judge, steps):
+    assert [made.action for made in judge(*steps)] == ["hint"]

@@ -9,6 +9,7 @@ from xxhash import xxh32_intdigest
 
 from rerail.detectors.signals import novelty, outcome, purpose, words
 from rerail.detectors.signals.kinship import Kinship, relate
+from rerail.detectors.signals.own_words import MARK, without_own_words
 from rerail.detectors.signals.texts import call_key, name_key, text_of
 from rerail.masking import mask
 from rerail.models.settings import Settings
@@ -17,7 +18,7 @@ from rerail.models.step import Step
 
 WINDOW = 48  # attempts kept, so the longest cycle that can be seen going round twice has 24 calls
 WITH_WORDS = 10
-WITH_TEXT = 14
+WITH_TEXT = 12
 GIST_CHARS = 160
 SHOWN_BYTES = 240
 TOOL_BYTES = 80
@@ -42,6 +43,8 @@ def observe(settings: Settings, state: RunState, step: Step, growth: int | None)
         asked = _note_call(attempt, step.tool, args, said)
     if result is not None:
         answer = result if isinstance(result, str) else _encode(result).decode()
+        if MARK in answer:
+            answer = without_own_words(answer)
         answered, tokens = _note_result(state, attempt, answer, said)
     kin = relate(state, attempt, said, asked, answer, answered)
 
@@ -55,6 +58,12 @@ def observe(settings: Settings, state: RunState, step: Step, growth: int | None)
         state.read_new += attempt.new_tokens
     _note_reasoning(state, kin, step.content)
     purpose.classify(settings, state, step, kin, said, answer)
+    if settings.tools.exempt and settings.tools.exempts(step.tool):
+        attempt.excused, attempt.stalled = True, False
+        attempt.changed = step.effect == "mutate" or settings.tools.mutates(step.tool)
+        if not attempt.changed and (attempt.new_tokens or 0) < settings.context_stall.min_new_tokens:
+            kin.ignored = True
+            return kin
     _remember(state.attempts, attempt)
     return kin
 
@@ -80,6 +89,8 @@ def _note_result(state: RunState, attempt: Attempt, answer: str, said: str) -> t
     attempt.failed = attempt.failed or outcome.sounds_negative(answer, gist)
     if len(answer) > 2 * GIST_CHARS:
         gist[-1:] = words.split(answer[-GIST_CHARS:])[1:]  # without the two words that were cut through
+    if attempt.failed:
+        gist = [word for word in gist if len(word) < 5 or not word.isdigit()]  # ports, times and ids
     answered = words.join(gist)
     attempt.gist = words.pack(answered)
     for other in state.attempts[-3:]:

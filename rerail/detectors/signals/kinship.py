@@ -32,8 +32,8 @@ class Kinship(msgspec.Struct, gc=False):
     moved_on: bool = False  # its answer has changed since then
     fresh_words: float = 0.0  # in the arguments
     fresh_share: float = 0.0
-    swapped: tuple[str, ...] = ()  # its only difference from the tool's previous call
-    items: tuple[str, ...] = ()  # among those, the ids, numbers or paths that make it the next item of a batch
+    items: tuple[str, ...] = ()  # the ids, names or paths that make it the next item of a batch
+    ignored: bool = False  # an exempt call that neither makes a loop nor breaks one
     patience: int = 0  # further repeats to allow, since the answer says that a job is not done yet
     rethought: float | None = None  # how like the previous call's reasoning this one's is
 
@@ -52,6 +52,20 @@ class Kinship(msgspec.Struct, gc=False):
             for a in (self.attempt, *alike)
         )
 
+    def rereads(self, calls: int, floor: int) -> bool:
+        """Whether this many calls in a row to one tool got large results that were nearly all seen before."""
+        latest = [self.attempt, *self.earlier[: calls - 1]]
+        return (
+            len(latest) == calls
+            and all(
+                a.tool == self.attempt.tool
+                and 0 < (a.new_share or 0) <= STALE
+                and not (a.failed or a.excused or a.changed)
+                for a in latest
+            )
+            and any((a.new_tokens or 0) >= floor for a in latest)
+        )
+
     def is_patient(self, run_length: int) -> bool:
         return bool(self.patience) and len(self.same) + 1 < run_length + self.patience
 
@@ -62,8 +76,8 @@ def relate(state: RunState, attempt: Attempt, said: str, asked: int, answer: str
     _search(state, kin, answer)
     _compare(kin, asked, answered)
     if kin.earlier and not kin.before and len(said) <= 240:
-        kin.swapped = _swapped(kin, said)
-        kin.items = tuple(filter(_NAMES_A_THING.match, kin.swapped))
+        swapped = _swapped(kin, said)
+        kin.items = swapped if _fills_a_slot(swapped, said, attempt) else tuple(filter(_NAMES_A_THING.match, swapped))
     return kin
 
 
@@ -77,6 +91,8 @@ def _search(state: RunState, kin: Kinship, answer: str) -> None:
         if other.key == key and other.actor == actor and not (other.turn and other.turn == attempt.turn):
             if _same_end(attempt, other, answer):
                 attempt.repeat = True
+                if other.stable and other.exact != attempt.exact and kin.before is None:
+                    other.changed = other.changed and not other.shows  # what differed then was noise too
                 if unchanged and not (kin.same and other.turn and other.turn == kin.same[-1].turn):
                     kin.same.append(other)
             elif kin.before is None:
@@ -98,7 +114,9 @@ def _same_end(attempt: Attempt, other: Attempt, answer: str) -> bool:
         return True
     if not attempt.stable:
         plainly_new = len(answer) > 1000 and (attempt.new_share or 0) > 0.7
-        attempt.stable = attempt.exact if plainly_new else outcome.stable_key(words.ends(answer, 16_000))
+        attempt.stable = (
+            attempt.exact if plainly_new else outcome.stable_key(words.ends(answer, 16_000), attempt.failed)
+        )
     if other.stable:
         return attempt.stable == other.stable
     return attempt.repeat and not other.repeat and cosine(unpack(attempt.gist), unpack(other.gist)) > 0.6
@@ -129,6 +147,13 @@ def _compare(kin: Kinship, asked: int, answered: int) -> None:
         size = words.count(asked)
         kin.fresh_words = size - words.shared(asked, known)
         kin.fresh_share = kin.fresh_words / size
+
+
+def _fills_a_slot(swapped: tuple[str, ...], said: str, attempt: Attempt) -> bool:
+    """A plain word names a thing too, if it is a named argument all by itself, or the one operand of a command."""
+    if len(swapped) != 1 or not swapped[0].isalpha() or not (swapped[0].isascii() or len(swapped[0]) <= 4):
+        return False
+    return (attempt.whole and f':"{swapped[0]}"' in attempt.shown) or (" -" in said and len(said.split()) <= 5)
 
 
 def _swapped(kin: Kinship, said: str) -> tuple[str, ...]:

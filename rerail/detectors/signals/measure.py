@@ -54,12 +54,14 @@ def is_progress(view: View) -> bool:
     if view.kin is None:
         return view.step.role == "user"
     attempt = view.kin.attempt
+    if view.kin.ignored:
+        return False
     if attempt.changed or (attempt.excused and not attempt.repeat):
         return True
-    if attempt.stalled or attempt.repeat or view.suspect:
+    if attempt.stalled or attempt.repeat:
         return False
     plenty = (attempt.new_tokens or 0) >= view.settings.context_stall.min_new_tokens
-    return plenty or not attempt.failed
+    return plenty or not (attempt.failed or view.suspect)
 
 
 def set_goal(state: RunState, goal: str) -> None:
@@ -86,5 +88,5 @@ def context_lost(state: RunState) -> None:
 
 
 def _forgive(state: RunState) -> None:
-    state.horizon = state.spent.steps
+    state.horizon, state.relapses = state.spent.steps, []
     state.seen, state.remarks, state.thoughts = b"", [], 0

@@ -14,14 +14,16 @@ from numpy.typing import NDArray
 
 from rerail.models.state import RunState
 
-CAPACITY = 1900  # samples; about 60 KB of long results
+CAPACITY = 1800  # samples; about 60 KB of long results
 WINDOW = 16
 SHORT = 800  # bytes. A shorter text is sampled at the fine rate.
-LONG = 48_000  # bytes. Of a longer text, only the two ends are read.
+LARGE = 16_000  # bytes. A longer text is sampled sparsely.
+LONG = 256_000  # bytes. Of a longer text, only the two ends are read.
 BYTES_PER_TOKEN = 3.3  # without spaces and punctuation
 
 _FINE = np.uint32(2**32 // 6)
 _COARSE = np.uint32(2**32 // 32)
+_SPARSE = np.uint32(2**32 // 256)
 _HASH = np.uint32(0xFFFFFF00)
 _SAME = np.uint32(0x100)
 _MIX = np.uint64(0x9E3779B97F4A7C15)
@@ -45,12 +47,12 @@ def absorb(state: RunState, text: bytes, actor: int) -> tuple[int, float | None]
     hashes = np.ndarray(size - 15, _U8, data, 0, 1) + np.ndarray(size - 15, _U8, data, 8, 1)
     hashes *= _MIX
     high = np.ndarray(size - 15, _U4, hashes, 4, 8)
-    samples = high[high < (_FINE if size < SHORT else _COARSE)]
+    samples = high[high < (_FINE if size < SHORT else _COARSE if size < LARGE else _SPARSE)]
     total = len(samples)
     if not total:
         return tokens, None
     if actor:
-        samples ^= actor & 0x7FFFF00  # below the coarse bound, so a sample stays in its class
+        samples ^= actor & 0xFFFF00  # below the lowest bound, so a sample stays in its class
     samples &= _HASH
     state.seen_age = (state.seen_age + 1) % 256
     stamped = samples | _AGES[state.seen_age]

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
+from math import inf
 from zlib import adler32
 
 from xxhash import xxh32_intdigest
@@ -13,19 +15,21 @@ _FAILURE = frozenset(
     words.split(
         """cannot couldn denied error errors exceeded exception fail failed failure fatal forbidden incorrect invalid
         refused rejected timed traceback unable unauthorized unavailable unexpected unrecognized unsupported
-        erreur erro errore fehler introuvable ошибка"""
+        échec erreur erro errore fehler fehlgeschlagen introuvable ошибка"""
     )
 )
 # These turn up in ordinary data too, so they count only at the very start of a result, or in a brief one.
 _DENIAL = frozenset(
     words.split("didn doesn missing no not nothing timeout unknown aucun aucune kein keine nicht nenhum ningún не нет")
 )
-_UNSPACED_FAILURE = re.compile("没有找到|未找到|无结果|不存在|无法|错误|失败|見つかりません|エラー|失敗|오류|없습니다")
+_UNSPACED_FAILURE = re.compile(
+    "没有找到|未找到|无结果|不存在|无法|拒绝|错误|失败|見つかりません|エラー|失敗|오류|없습니다"
+)
 _NONE_OF = re.compile(
     r"""(?i)\b(?:errors?|failed|failures?|exception)["']?\s*[:=]\s*(?:null|none|false|0|""|\[\])"""
     r"|\b(?:0|no|without) (?:errors?|failed|failures?|issues|problems|warnings)\b"
 )
-_EMPTY_ANSWER = re.compile(r"""\s*(?:\[\s*\]|\{\s*"\w+"\s*:\s*\[\s*\][^\[]{0,60}\})\s*""")
+_EMPTY_ANSWER = re.compile(r"""\s*(?:\[\s*\]|\{[^\[]*"(?!errors|warnings)\w+"\s*:\s*\[\s*\][^\[]*\})\s*""")
 _ABSENT = re.compile(r"(?i)not (?:be )?found|not find|no such|(?:not|n't) exist|\b404\b")
 _SUCCESS = frozenset(words.split("ok success successful successfully succeeded"))
 _RECEIPT = frozenset(
@@ -39,28 +43,33 @@ _UNSPACED_RECEIPT = re.compile("成功|已|完了|しました|완료")
 _PENDING = re.compile(
     r"(?i)pending|running|queued|waiting|in.progress|processing|not (?:yet|ready)|starting|building|rate.limit|too many"
 )
-_WAIT = re.compile(r"(?<![a-z])(?:sleep|wait)(?![a-z])[^\d\n]{0,24}(\d{1,6})")
+_WAITING_TOOL = re.compile(r"(?<![A-Za-z])(?i:sleep|wait)(?![a-z])")
+_SLEEP_COMMAND = re.compile(r"(?i)(?:^|[;&|.\n-] ?|\bdo )sleep[ (]{1,2}(?:-s\w* )?(\d{1,6})(m?)")
+_NUMBER = re.compile(r"\d{1,6}")
+_DIGITS = re.compile(r"\d+")
 _NOISE = re.compile(
     r"""
     (?<![0-9a-z]) (?:
         \d{4}-\d\d-\d\d[t ]\d\d:\d\d[\d:.,]*(?:z|[+-][\d:]{4,5})? | \d\d?:\d\d:\d\d[\d.,]* | \d\d:\d\d\b   # clock times
       | 1[6-9]\d{8}(?:\d{3}|\.\d+)?\b                                                  # Unix times
-      | \d[\d.]{0,12}\ ?(?:[mnµu]?s|secs?|seconds?)\b                                    # durations
+      | \d[\d.]{0,12}\ ?[mnµu]s\b | \d{1,6}\.\d{1,20}\ ?(?:s|secs?|seconds?)\b | \d\d?[hm]\d\d?[ms]\b      # durations
+      | (?:in|after|for|took|waited)\ \d{1,6}\ ?(?:s|secs?|seconds?)\b
       | \d{1,6}(?:st|nd|rd|th)?\ (?:attempts?|retry|retries|try|tries)\b                 # attempt counters
-      | [0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}                                    # UUIDs
-      | (?=[a-z]{0,40}\d)(?=\d{0,40}[a-z])(?!\d+[a-z]{1,3}\b)[0-9a-z]{6,64}\b            # hashes, addresses, ids
+      | [0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12} | at\ 0x[0-9a-f]+                    # UUIDs, addresses
+      | (?!0x)(?=[a-z]{0,40}\d)(?=\d{0,40}[a-z])(?!\d+[a-z]{1,3}\b)[0-9a-z]{6,64}\b      # hashes, opaque ids
       | tmp\w{6,12}
-      | (?:attempts?|retry|retries|try|tries|req|nonce|elapsed|took|latency|duration|timestamp|uptime
-          |(?:p|request|trace|span|session|job|run|task)?id)
-        (?:[ _]?(?:count|number|no|ms|s))?["'\\ :=\#_]{1,6}[a-z_-]{0,24}\d[\w.-]{0,64}     # labelled noise
-    ) | 第\d{1,6}次
+      | (?:attempts?|retry|retries|try|tries|versuch|intento|tentative|req|nonce|elapsed|took|latency|duration
+          |[a-z]{0,12}time(?:stamp)?|age|(?:p|(?:request|trace|span|session|job|run|task|call)_?|(?<!_))id)
+        (?:[ _]?(?:count|number|no|ms|millis|s))?["'\\ :=\#_]{1,6}[a-z_-]{0,24}\d[\w.-]{0,64}    # labelled noise
+    ) | \[\d{1,7}\]: | (?<=\d):\d{5}\b                                                 # process ids, ports
+      | 第\d{1,6}次 | \d\d?[时時]\d\d?分(?:\d\d?秒)?
     """,
     re.VERBOSE,
 )
-_COUNTDOWN = re.compile(r"\beta\b\W{0,4}[\d:.]{1,12}|[\d:.]{1,12}(?= ?[a-z]{1,7} (?:left|remaining))")
+_COUNTDOWN = re.compile(r"\beta\b\W{0,4}[\d:.]{1,12}|[\d:.]{1,12}(?= ?[a-z]{0,7} (?:left|remaining))")
 
 
-def stable_key(text: str) -> int:
+def stable_key(text: str, failed: bool = False) -> int:
     """The same for results that differ only in times, ids, attempt counters or the order of their parts.
 
     >>> stable_key("10:00:42 pid=3410 port in use (attempt 1)") == stable_key("10:01:27 pid=77 port in use (attempt 2)")
@@ -69,8 +78,11 @@ def stable_key(text: str) -> int:
     False
     """
     text = text.lower()
-    counting = "eta" in text or "left" in text or "remaining" in text
-    plain = _NOISE.sub("", text) + ("".join(_COUNTDOWN.findall(text)) if counting and sounds_pending(text) else "")
+    plain = _NOISE.sub("", text)
+    if failed and len(text) < 200 and "%" not in text and not sounds_pending(text):
+        plain = _DIGITS.sub("", plain)  # a short error is the same error whatever its port or line
+    elif "eta" in text or "left" in text or "remaining" in text:
+        plain += "".join(_COUNTDOWN.findall(text))
     byte_sum = adler32(plain.encode(errors="replace")) & 0xFFFF  # sees a progress bar, which has no words
     return xxh32_intdigest(b" ".join(sorted(words.split(plain))), byte_sum) or 1
 
@@ -78,7 +90,7 @@ def stable_key(text: str) -> int:
 def sounds_negative(text: str, first_words: list[bytes]) -> bool:
     """Whether a result opens with a failure or an empty answer, as tools report them without setting `is_error`."""
     if not _is_negative(text, first_words):
-        if len(text) < 100 and _EMPTY_ANSWER.fullmatch(text):
+        if len(text) < 300 and "[" in text and _EMPTY_ANSWER.fullmatch(text) and not sounds_done(text):
             return True
         return not text.isascii() and _UNSPACED_FAILURE.search(text, 0, 40) is not None
     plain, removed = _NONE_OF.subn(" ", text[:400])
@@ -108,8 +120,14 @@ def sounds_pending(text: str) -> bool:
     return _PENDING.search(text[:400]) is not None
 
 
-def declared_wait(call: str) -> float:
+def declared_wait(tool: str, said: str) -> float:
     """The seconds for which a call such as `sleep 30` or `wait(seconds=30)` says it waits."""
-    call = call.lower()
-    found = _WAIT.search(call) if "sleep" in call or "wait" in call else None
-    return float(found[1]) if found else 0.0
+    if _names_a_wait(tool):
+        return max(map(float, _NUMBER.findall(said[:200])), default=inf)
+    found = _SLEEP_COMMAND.search(said[:400]) if "leep" in said else None
+    return float(found[1]) * (60 if found[2] else 1) if found else 0.0
+
+
+@lru_cache(1024)
+def _names_a_wait(tool: str) -> bool:
+    return _WAITING_TOOL.search(tool) is not None

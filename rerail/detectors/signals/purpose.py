@@ -1,4 +1,4 @@
-"""Why a call that looks repetitive may be fine: it waits, works through a batch, or changes something."""
+"""Why a call that looks repetitive may be fine: it waits, checks, works through a batch, or changes something."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from rerail.models.state import Attempt, RunState
 from rerail.models.step import Step
 
 SHORT = 600  # characters of a result that may be no more than a receipt
+SMALL_TOKENS = 100  # a result under this size that is mostly new is the whole answer, not a trickle
 BARE_WORDS = 3.5
 MAX_PACE_S = 60
 PATIENCE = 2  # further looks allowed at something that says it is not done yet
@@ -21,12 +22,16 @@ def classify(settings: Settings, state: RunState, step: Step, kin: Kinship, said
         _waits(settings, state, step, kin, said, answer)
         or (kin.moved_on and not flagged)
         or (bool(kin.items) and not flagged and _takes_next_item(kin, answer))
-        or settings.tools.exempts(step.tool)
     )
-    attempt.changed = not (flagged or attempt.repeat) and _changes(settings, step, kin, answer)
-    if not (attempt.changed or attempt.excused or attempt.new_tokens is None):
-        meagre = attempt.new_tokens < settings.context_stall.min_new_tokens
-        attempt.stalled = meagre and (attempt.new_share is None or attempt.new_share < 0.5 or attempt.failed)
+    if not attempt.repeat:
+        attempt.shows = _shows_change(kin)
+        attempt.changed = attempt.shows or (not flagged and _makes_change(settings, step, kin, answer))
+    attempt.checks = attempt.repeat and not kin.same and not attempt.failed
+    if attempt.changed or attempt.excused or attempt.checks or attempt.new_tokens is None:
+        return
+    if attempt.new_tokens < settings.context_stall.min_new_tokens:
+        whole_answer = attempt.new_tokens < SMALL_TOKENS and (attempt.new_share or 0) >= 0.5
+        attempt.stalled = attempt.failed or not whole_answer
 
 
 def is_bare(attempt: Attempt) -> bool:
@@ -34,23 +39,28 @@ def is_bare(attempt: Attempt) -> bool:
 
 
 def _waits(settings: Settings, state: RunState, step: Step, kin: Kinship, said: str, answer: str) -> bool:
-    """Whether the call is a wait, a look at something after one, or one of the first looks at a pending job."""
-    attempt, rested = kin.attempt, state.rested
-    state.rested = len(said) < 200 and outcome.declared_wait(f"{step.tool} {said}") >= 2 and not attempt.failed
-    if state.rested or settings.tools.polls(step.tool):
+    """Whether the call is a wait, or was last made before one. Grants patience to a look at a pending job."""
+    attempt, before = kin.attempt, kin.before
+    if outcome.declared_wait(attempt.tool, said) >= settings.wait_s / 6:
+        state.waited = attempt.index + 1
         return True
-    if attempt.key and not kin.before:
+    if settings.tools.polling and settings.tools.polls(step.tool):
+        return True
+    if attempt.key and not before:
         state.pace += (min(state.gap, MAX_PACE_S) - state.pace) / 2
         return False
+    # A slow model or tool is not waiting, and after a failure it takes more to believe that it is.
     idle = state.gap - (step.duration_ms or 0) / 1000
-    if rested or idle >= max(settings.wait_s, 2 * state.pace):  # a slow model is not waiting
+    pending = before is not None and outcome.sounds_pending(answer)
+    if idle >= max(settings.wait_s * (3 if attempt.failed else 1), 2 * state.pace):
+        state.waited = attempt.index
+    if pending and state.gap >= settings.wait_s / 8:
+        state.waited = attempt.index
+    if state.waited > (before.index if before else max(0, attempt.index - 1)):
         return True
-    if not kin.before or not outcome.sounds_pending(answer):
-        return False
-    if kin.moved_on or state.gap >= settings.wait_s / 8:
-        return True
-    advanced = any(other.key == attempt.key and other.excused and not other.repeat for other in kin.earlier)
-    kin.patience = PATIENCE * (3 if advanced else 1)
+    if pending:
+        advanced = any(other.key == attempt.key and other.changed and other.excused for other in kin.earlier)
+        kin.patience = PATIENCE * (3 if advanced else 1)
     return False
 
 
@@ -68,23 +78,33 @@ def _takes_next_item(kin: Kinship, answer: str) -> bool:
     return not ranged or len(answer) <= 2 * SHORT or (attempt.new_share or 0) >= 0.04
 
 
-def _changes(settings: Settings, step: Step, kin: Kinship, answer: str) -> bool:
+def _shows_change(kin: Kinship) -> bool:
+    """The same call has another answer, so something was changed, by whatever call."""
+    attempt, before = kin.attempt, kin.before
+    return bool(before and before.exact and attempt.exact) and not (attempt.failed and before in kin.echoes)
+
+
+def _makes_change(settings: Settings, step: Step, kin: Kinship, answer: str) -> bool:
     """Whether the call altered something: so it says, or so a new call that is merely acknowledged suggests."""
     attempt = kin.attempt
-    if step.effect:
-        return step.effect == "mutate" or settings.tools.mutates(step.tool)
-    if settings.tools.mutates(step.tool):
+    if step.effect == "mutate" or (settings.tools.mutating and settings.tools.mutates(step.tool)):
         return True
-    if attempt.failed or not attempt.key:
+    if step.effect or attempt.failed or not attempt.key:
         return False
     if not attempt.exact:
         return kin.fresh_words >= 0.5
-    if kin.before:
-        return kin.before.failed
     if len(answer) <= SHORT:
         if kin.items or outcome.sounds_done(answer):
             return True
         if is_bare(attempt):  # as from a command that succeeds in silence, unless it only varies the last, as silent
             varies = kin.alike and kin.alike[0][1] is kin.earlier[0] and kin.earlier[0] in kin.echoes
             return not varies or kin.fresh_share >= 0.4 or kin.fresh_words >= 2.5
-    return kin.fresh_words >= 8 and not kin.echoes and (len(answer) <= SHORT or (attempt.new_share or 0) >= 0.3)
+    if kin.fresh_words >= 8 and not kin.echoes and (len(answer) <= SHORT or (attempt.new_share or 0) >= 0.3):
+        return True
+    # An editor or a form shows the familiar page again, with what was just written in it.
+    switched = bool(kin.earlier) and kin.earlier[0].tool != attempt.tool and (attempt.new_share or 0) < 0.5
+    echoed = [other.exact for other in kin.echoes]
+    if switched and isinstance(step.args, dict) and len(step.args) > 1 and attempt.exact not in echoed:
+        written = list(step.args.values())[-1]
+        return isinstance(written, str) and len(written) > 2 and written.strip()[:60].partition("\n")[0] in answer
+    return False
