@@ -27,8 +27,7 @@ class Budget(Detector):
         message = f"This run is over its budget ({unit}: {spent:,.10g} of {limit:,.10g})."
         values = {"budget": unit, "spent": spent, "limit": limit}
         if state.over_budget == 1:
-            first: Strongest = "alert" if budget.action == "alert" else "hint"
-            return Finding(f"{message} Finish now with what you have.", [state.step], values, action=first)
+            return Finding(f"{message} Finish now with what you have.", [state.step], values, action="hint")
         if state.over_budget > view.settings.ladder.pause_after + 1 and budget.action in ("pause", "abort"):
             state.over_budget = 0
             state.budgets_spent += 1  # a run that is resumed gets the same budget again

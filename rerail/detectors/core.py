@@ -111,12 +111,13 @@ class Core:
                 continue
             actor = respond.actor
             respond.actor = None if detector.of_team else actor
-            if detector.climbs and action != "alert" and not state.ended:
-                respond.climb(detector.name, finding, finding.action or action, turn)
+            action = "alert" if state.ended or action == "alert" else finding.action or action
+            if detector.climbs and action != "alert":
+                respond.climb(detector.name, finding, action, turn)
             elif state.spent.steps - state.spoke.get(detector.name, -detector.quiet_steps) >= detector.quiet_steps:
                 if detector.quiet_steps:
                     state.spoke[detector.name] = state.spent.steps
-                respond.act(detector.name, finding, "alert" if state.ended else finding.action or action)
+                respond.act(detector.name, finding, action)
             respond.actor = actor
         return stuck
 
@@ -125,8 +126,8 @@ class Core:
         state = view.state
         ladder = state.ladders.get(texts.name_key(respond.actor))
         if ladder and not state.pause:
-            action = next((d.action(view.settings) for d in self.detectors if d.name == ladder.detector), "off")
-            if action not in ("off", "alert"):
+            action = next((d.action(view.settings) for d in self.detectors if d.name == ladder.detector), None)
+            if action and action not in ("off", "alert"):
                 steps = sorted({block.step for block in state.blocks} | {state.step})
                 respond.climb(ladder.detector, Finding("", steps, {"kind": "blocked call retried"}), action, turn)
 

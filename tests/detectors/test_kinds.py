@@ -125,6 +125,16 @@ HEALTHY = {
     "delegating, with reports": [
         step for n in TEN for step in (handoff("boss", "scout", "Read the next page."), says("scout", prose(n)))
     ],
+    "one long question for each country": [
+        call(
+            "search", f"what was the total population at the latest census in {name}", f"{name} had {n + 7}.{n} million"
+        )
+        for n, name in enumerate(("France", "New Zealand", "Peru", "Sri Lanka", "South Africa", "Chad", "Laos"))
+    ],
+    "one long question for each fruit": [
+        call("search", f"average wholesale {name} price per kilo this season", f"The {name} price per kilo is {n}.{n}5")
+        for n, name in enumerate(FRUIT)
+    ],
     "a falling lag": poll([f"replication lag: {900 - 90 * n} seconds" for n in TEN]),
     "a falling estimate": poll([{"state": "transcoding", "eta": f"{200 - 20 * n}s"} for n in TEN]),
     "draining a queue": poll([{"order_id": 88000 + 37 * n, "reason": "expired"} for n in TEN]),

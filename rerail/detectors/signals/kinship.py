@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from itertools import takewhile
 
 import msgspec
 
 from rerail.detectors.signals import outcome, words
+from rerail.detectors.signals.batches import next_item
 from rerail.detectors.signals.texts import shown_text
 from rerail.detectors.signals.words import cosine, unpack
 from rerail.models.state import Attempt, RunState
@@ -16,8 +16,6 @@ COMPARED = 8  # of the latest attempts, word by word
 ALIKE = 0.5  # word cosine from which two calls are worth comparing
 STALE = 0.2  # the share of a result that is new
 SAME_RESULT = 0.9  # word cosine
-
-_NAMES_A_THING = re.compile(r"(?!-)(?:.*?(?:\d|\w[/._@:=]\w)|[A-Z]+$)", re.ASCII)
 
 
 class Kinship(msgspec.Struct, gc=False):
@@ -33,6 +31,7 @@ class Kinship(msgspec.Struct, gc=False):
     fresh_words: float = 0.0  # in the arguments
     fresh_share: float = 0.0
     items: tuple[str, ...] = ()  # the ids, names or paths that make it the next item of a batch
+    templated: bool = False  # it is the previous call about something else, going by plain words alone
     ignored: bool = False  # an exempt call that neither makes a loop nor breaks one
     patience: int = 0  # further repeats to allow, since the answer says that a job is not done yet
     rethought: float | None = None  # how like the previous call's reasoning this one's is
@@ -75,9 +74,11 @@ def relate(state: RunState, attempt: Attempt, said: str, asked: int, answer: str
     kin = Kinship(attempt, [], [], [], [])
     _search(state, kin, answer)
     _compare(kin, asked, answered)
-    if kin.earlier and not kin.before and len(said) <= 240:
-        swapped = _swapped(kin, said)
-        kin.items = swapped if _fills_a_slot(swapped, said, attempt) else tuple(filter(_NAMES_A_THING.match, swapped))
+    if not kin.before and len(said) <= 240:
+        for previous in kin.earlier[:4]:
+            if previous.tool == attempt.tool:
+                kin.items, kin.templated = next_item(attempt, shown_text(previous), said, bool(kin.alike))
+                break
     return kin
 
 
@@ -147,24 +148,3 @@ def _compare(kin: Kinship, asked: int, answered: int) -> None:
         size = words.count(asked)
         kin.fresh_words = size - words.shared(asked, known)
         kin.fresh_share = kin.fresh_words / size
-
-
-def _fills_a_slot(swapped: tuple[str, ...], said: str, attempt: Attempt) -> bool:
-    """A plain word names a thing too, if it is a named argument all by itself, or the one operand of a command."""
-    if len(swapped) != 1 or not swapped[0].isalpha() or not (swapped[0].isascii() or len(swapped[0]) <= 4):
-        return False
-    return (attempt.whole and f':"{swapped[0]}"' in attempt.shown) or (" -" in said and len(said.split()) <= 5)
-
-
-def _swapped(kin: Kinship, said: str) -> tuple[str, ...]:
-    """The new words, if the call is the tool's previous one with at most three words swapped."""
-    for previous in kin.earlier[:4]:
-        if previous.tool == kin.attempt.tool:
-            before, now = shown_text(previous).split(), said.split()
-            if len(before) != len(now):
-                break
-            swapped = [new for old, new in zip(before, now, strict=True) if old != new]
-            if len(swapped) > 3 or (len(swapped) > 1 and not kin.alike):
-                break
-            return tuple(swapped)
-    return ()

@@ -22,6 +22,7 @@ def classify(settings: Settings, state: RunState, step: Step, kin: Kinship, said
         _waits(settings, state, step, kin, said, answer)
         or (kin.moved_on and not flagged)
         or (bool(kin.items) and not flagged and _takes_next_item(kin, answer))
+        or (kin.templated and not attempt.failed and not kin.echoes and (attempt.new_share or 0) >= 0.15)
     )
     if not attempt.repeat:
         attempt.shows = _shows_change(kin)
