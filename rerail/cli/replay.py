@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -34,6 +35,7 @@ def replay(files: tuple[Path, ...], config: Config, as_json: bool, archive: Path
     if archive and archive.resolve() in [path.resolve() for path in files]:
         raise click.UsageError("--archive must not be a folder that is being replayed")
     monitor = Monitor(config, load_embedder())
+    gc.freeze()  # or the collector keeps walking the loaded libraries
     recordings, report = Recordings(files), Report()
     with ExitStack() as stack:
         recorder = None

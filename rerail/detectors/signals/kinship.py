@@ -113,14 +113,15 @@ def _same_end(attempt: Attempt, other: Attempt, answer: str) -> bool:
     if other.exact == attempt.exact:
         attempt.stable = attempt.stable or other.stable
         return True
+    gists = cosine(unpack(attempt.gist), unpack(other.gist)) if other.gist else 1.0
     if not attempt.stable:
-        plainly_new = len(answer) > 1000 and (attempt.new_share or 0) > 0.7
+        plainly_new = len(answer) > 1000 and ((attempt.new_share or 0) > 0.7 or (gists < 0.7 and attempt.new_share))
         attempt.stable = (
             attempt.exact if plainly_new else outcome.stable_key(words.ends(answer, 16_000), attempt.failed)
         )
     if other.stable:
         return attempt.stable == other.stable
-    return attempt.repeat and not other.repeat and cosine(unpack(attempt.gist), unpack(other.gist)) > 0.6
+    return attempt.repeat and not other.repeat and gists > 0.6
 
 
 def _compare(kin: Kinship, asked: int, answered: int) -> None:

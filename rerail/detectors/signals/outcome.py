@@ -41,7 +41,7 @@ _RECEIPT = frozenset(
 )
 _UNSPACED_RECEIPT = re.compile("成功|已|完了|しました|완료")
 _PENDING = re.compile(
-    r"(?i)pending|running|queued|waiting|in.progress|processing|not (?:yet|ready)|starting|building|rate.limit|too many"
+    r"pending|running|queued|waiting|in.progress|processing|not (?:yet|ready)|starting|building|rate.limit|too many"
 )
 _WAITING_TOOL = re.compile(r"(?<![A-Za-z])(?i:sleep|wait)(?![a-z])")
 _SLEEP_COMMAND = re.compile(r"(?i)(?:^|[;&|.\n-] ?|\bdo )sleep[ (]{1,2}(?:-s\w* )?(\d{1,6})(m?)")
@@ -117,7 +117,7 @@ def sounds_done(text: str) -> bool:
 
 
 def sounds_pending(text: str) -> bool:
-    return _PENDING.search(text[:400]) is not None
+    return _PENDING.search(text[:400].lower()) is not None
 
 
 def declared_wait(tool: str, said: str) -> float:

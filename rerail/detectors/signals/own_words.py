@@ -38,7 +38,11 @@ def cleaned(step: Step) -> Step | None:
         step = msgspec.structs.replace(step, result=None, blocked_by=step.blocked_by or MARK)
     if step.role == "user" and step.actor and is_courtesy(step.content or ""):  # an agent in a user's seat
         step = msgspec.structs.replace(step, role=None)
-    for name, value in (("args", step.args), ("result", step.result), ("content", step.content)):
-        if type(value) is str and 6 < len(value) < 20 and _STAND_IN.fullmatch(value):
-            step = msgspec.structs.replace(step, **{name: None})
+    if _stands_in(step.args) or _stands_in(step.result) or _stands_in(step.content):
+        unknown = {name: None for name in ("args", "result", "content") if _stands_in(getattr(step, name))}
+        step = msgspec.structs.replace(step, **unknown)
     return step
+
+
+def _stands_in(value: object) -> bool:
+    return type(value) is str and len(value) < 20 and _STAND_IN.fullmatch(value) is not None

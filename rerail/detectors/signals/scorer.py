@@ -35,14 +35,14 @@ class Scorer:
         return self.weigh(features(kin)) if is_open(kin) else -inf
 
     def weigh(self, signals: Sequence[float]) -> float:
-        above = np.array(signals)[self._columns] > self._bounds
-        return self.bias + float(self._weights @ (above[0] & above[1]))
+        above = np.fromiter(signals, float, len(signals)).take(self._columns) > self._bounds
+        return self.bias + float(self._weights.dot(above[0] & above[1]))
 
 
 def is_open(kin: Kinship) -> bool:
     """Whether the cheap signals leave any question for the scorer."""
     attempt = kin.attempt
-    if len(kin.earlier) < 2 or attempt.changed or attempt.excused or attempt.new_tokens is None:
+    if len(kin.earlier) < 2 or attempt.changed or attempt.excused or attempt.checks or attempt.new_tokens is None:
         return False
     return attempt.stalled or attempt.failed or attempt.repeat or bool(kin.alike and not kin.earlier[0].changed)
 
