@@ -1,6 +1,7 @@
 """What the worker's benchmarks share: Apache Kafka, redis-server, and recorded runs as traffic."""
 
 import argparse
+import random
 import tempfile
 import uuid
 from collections import deque
@@ -27,11 +28,13 @@ def arguments(description, **defaults):
     return load_runs(options.folder), options
 
 
-def interleaved(runs, at_once):
-    """The runs' events, taking turns, with so many runs open at a time."""
+def interleaved(runs, at_once, in_turn=False):
+    """The runs' events, with so many runs open at a time. Which one moves next is left to chance, or `in_turn`."""
+    chance = random.Random(0)
     waiting = map(events, runs)
     going = deque(islice(waiting, at_once))
     while going:
+        going.rotate(0 if in_turn else chance.randrange(len(going)))
         run = going.popleft()
         if event := next(run, None):
             yield event

@@ -63,7 +63,12 @@ def main():
         rate, connection = measure(servers, "worker, 1,000 runs open at a time", traffic)
         same = compare(servers, connection, traffic)
         measure(servers, "worker, only the stuck runs", list(interleaved(stuck, 1000)))
-        measure(servers, "worker, one step of a run in each batch", list(interleaved(runs, len(runs))), partitions=1)
+        measure(
+            servers,
+            "worker, one step of a run in each batch",
+            list(interleaved(runs, len(runs), in_turn=True)),
+            partitions=1,
+        )
         if find_spec("sentence_transformers"):
             sample = list(interleaved(runs[: options.sample], 1000))
             best = max(plain(servers, sample, batch) for batch in (1, 512))

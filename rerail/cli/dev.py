@@ -46,7 +46,7 @@ def dev(host: str, port: int, config: Config, archive: Path, kafka_port: int) ->
 
     start_logging(logging.WARNING)
     click.echo("Starting...", err=True)
-    embedded = Stack(config if config.values else None, kafka_port=kafka_port)
+    embedded = Stack(config if config.values else None, kafka_port=kafka_port, drain=True)
     with embedded as stack, Server(stack.connection, host, port) as server:
         connection = stack.connection
         stack.spawn(lambda stop: run_archiver(connection, archive, stop))
@@ -59,3 +59,4 @@ def dev(host: str, port: int, config: Config, archive: Path, kafka_port: int) ->
             click.echo(WELCOME.format(agents=agents, **where))
             while not stack.stop.wait(0.2):
                 pass
+        click.echo("Archiving and stopping...", err=True)

@@ -12,7 +12,7 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import faust
@@ -25,13 +25,14 @@ from mode.threads import WorkerThread
 from rerail.connection import Connection
 from rerail.errors import BadSettings, Unavailable
 from rerail.streams import metrics
-from rerail.streams.handler import Batch, Handler, Partition, Rewind
+from rerail.streams.handler import Batch, Handler, LastCall, Partition, Rewind
 
 BATCH_RECORDS = 2000
 IDLE_S = 0.5
 SEEK_TIMEOUT_S = 10
 COMMIT_TIMEOUT_S = 2
 STOP_TIMEOUT_S = 8
+LAST_CALL_S = 10
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +62,7 @@ class _Poll:
     batch: Batch
     ends: dict[Partition, int]
     lag: dict[Partition, int]
+    taken: asyncio.Future[None] = field(init=False)
 
 
 class _App(faust.App):
@@ -92,6 +94,7 @@ class _App(faust.App):
         self.epoch = 0  # a poll from an earlier epoch is dropped, and its records are read again
         self.acked: dict[Partition, int] = {}
         self.failure: BaseException | None = None
+        self.quiet_polls = 0  # in a row
         self._complained = 0.0
 
     def _create_directories(self) -> None:
@@ -110,6 +113,10 @@ class _App(faust.App):
         while not (stop.is_set() or self.failure or self.crashed or (started.done() and started.exception())):
             await asyncio.sleep(0.2)
             consumer.check()
+        if isinstance(stop, LastCall) and stop.is_set():
+            self.quiet_polls, deadline = 0, time.monotonic() + LAST_CALL_S
+            while self.quiet_polls < 2 and not self.failure and time.monotonic() < deadline:
+                await asyncio.sleep(0.05)
         self.epoch += 1
         failure = self.failure or self.crash_reason or (started.exception() if started.done() else None)
         with suppress(TimeoutError):
@@ -120,12 +127,14 @@ class _App(faust.App):
     async def _agent(self, stream: faust.StreamT[_Poll]) -> None:
         next_idle = 0.0
         async for poll in stream:
+            poll.taken.set_result(None)  # seen when the handler has returned, since that holds the loop
             if poll.epoch != self.epoch:
                 continue
             try:
                 if poll.batch:
                     self.handler.handle(poll.batch)
                 self.acked.update(poll.ends)
+                self.quiet_polls = 0 if poll.batch else self.quiet_polls + 1
                 if time.monotonic() >= next_idle:
                     next_idle = time.monotonic() + IDLE_S * 0.9
                     metrics.LAG.labels(self.subscription.group).set(sum(poll.lag.values()))
@@ -227,7 +236,12 @@ class _Consumer(Consumer):
                         log.info("reading partitions: %s", names or "none")
                     sought, announced = epoch, partitions
                 else:
-                    await app.polls.put(await self._thread.call_thread(self._poll, epoch))
+                    poll = await self._thread.call_thread(self._poll, epoch)
+                    poll.taken = asyncio.get_running_loop().create_future()
+                    await app.polls.put(poll)
+                    await asyncio.wait([poll.taken], timeout=2)  # a poll made sooner would only grow stale
+                    if not poll.taken.done():  # Faust empties its channels in a rebalance
+                        app.epoch += 1
             except Exception as error:
                 await app.recover(error)
 

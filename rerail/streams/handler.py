@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Mapping, Sequence, Set
 from typing import NamedTuple, Protocol
 
@@ -26,6 +27,10 @@ Batch = Mapping[Partition, Sequence[Record]]
 
 class Rewind(Exception):
     """Raised by a handler that finds itself out of step: reading starts again from what `assigned` says."""
+
+
+class LastCall(threading.Event):
+    """A stop at which consumers first read to the end, for a few seconds at most: the broker is going away too."""
 
 
 class Handler(Protocol):

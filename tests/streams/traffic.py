@@ -3,8 +3,9 @@
 import json
 import random
 import uuid
+from contextlib import suppress
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer, TopicPartition
 
 from rerail.detectors.monitor import Monitor
 from rerail.models.config import Config
@@ -138,4 +139,8 @@ def unread(connection, group=None):
 
 
 def drained(connection, timeout=200):
-    wait_for(lambda: unread(connection) == 0, timeout, "the workers to catch up", every=0.3)
+    def caught_up():
+        with suppress(KafkaException):  # a broker that has just restarted is not yet the group's coordinator
+            return unread(connection) == 0
+
+    wait_for(caught_up, timeout, "the workers to catch up", every=0.3)

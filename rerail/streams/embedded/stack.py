@@ -12,6 +12,7 @@ from rerail.detectors.embedding import Embedder, load_embedder
 from rerail.models.config import Config
 from rerail.streams.embedded.broker import Broker
 from rerail.streams.embedded.memory import Memory
+from rerail.streams.handler import LastCall
 from rerail.streams.worker import Options, Worker
 
 
@@ -21,9 +22,14 @@ class Stack:
     connection: Connection
 
     def __init__(
-        self, config: Config | None = None, embedder: Embedder | None = None, kafka_port: int | None = None
+        self,
+        config: Config | None = None,
+        embedder: Embedder | None = None,
+        kafka_port: int | None = None,
+        drain: bool = False,
     ) -> None:
-        self.stop = threading.Event()  # set on leaving, and if a part fails
+        """With `drain`, leaving waits for the parts to read what the broker still holds."""
+        self.stop = LastCall() if drain else threading.Event()  # set on leaving, and if a part fails
         self._config = config
         self._embedder = embedder
         self._kafka_port = kafka_port
