@@ -48,7 +48,7 @@ def load(browser, url):
         page.add_init_script(PAINTED)
         page.goto(url)
         milliseconds = page.evaluate("painted")
-        assert page.locator("tbody tr, .step, .setting").count(), url
+        assert page.locator("tbody tr, .step").count(), url
         return milliseconds
 
 
@@ -64,7 +64,7 @@ def server_share(browser, url, server):
 
 
 def main():
-    runs, options = arguments(__doc__, open=10_000, steps=5000, loads=5)
+    runs, options = arguments(__doc__, open=10_000, steps=5000, loads=7)
     views = {
         f"fleet of {options.open:,} open runs": "",
         "fleet, filtered to a rare agent": "?agent=rare",
@@ -76,12 +76,13 @@ def main():
         connection, port = parts.connection(4), free_port()
         fill(connection, runs, options)
         with Rerail(connection, parts.folder / "server.log", "serve", "--port", port, says="serving on") as server:
-            print(f"{'':36}{'median':>10}{'slowest':>10}  server CPU while open")
-            for name, view in views.items():
-                url = f"http://127.0.0.1:{port}/#/{view}"
-                times = [load(browser, url) for _ in range(options.loads)]
-                share = server_share(browser, url, server)
-                print(f"{name:36}{statistics.median(times):7.0f} ms{max(times):7.0f} ms  {share:.1%} of a core")
+            urls = [f"http://127.0.0.1:{port}/#/{view}" for view in views.values()]
+            load(browser, urls[0])  # lets Chromium finish starting
+            rounds = [[load(browser, url) for url in urls] for _ in range(options.loads)]  # in turn, to share any noise
+            print(f"{'':32}{'fastest':>10}{'median':>10}{'slowest':>10}  server CPU while open")
+            for name, url, times in zip(views, urls, zip(*rounds, strict=True), strict=True):
+                spread = "".join(f"{pick(times):7.0f} ms" for pick in (min, statistics.median, max))
+                print(f"{name:32}{spread}  {server_share(browser, url, server):.1%} of a core")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from fastapi import APIRouter, HTTPException, Request, Response
-from starlette.staticfiles import StaticFiles
+from xxhash import xxh3_64_hexdigest
 
 FOLDER = Path(__file__).parent / "static"
 TYPES = {".html": "text/html", ".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
@@ -20,8 +20,7 @@ HEADERS = {
 }
 
 router = APIRouter()
-_files = StaticFiles(directory=FOLDER)
-_types = {path.name: TYPES[path.suffix] for path in FOLDER.iterdir() if path.suffix in TYPES}
+_files = {path.name: path.read_bytes() for path in FOLDER.iterdir() if path.suffix in TYPES}
 
 
 @router.get("/")
@@ -31,8 +30,9 @@ async def index(request: Request) -> Response:
 
 @router.get("/console/static/{name}")
 async def static(request: Request, name: str) -> Response:
-    if name not in _types:
+    if name not in _files:
         raise HTTPException(404, "no such file")
-    response = await _files.get_response(name, request.scope)
-    response.headers.update({**HEADERS, "Content-Type": f"{_types[name]}; charset=utf-8"})
-    return response
+    headers = HEADERS | {"ETag": f'"{xxh3_64_hexdigest(_files[name])}"'}
+    if headers["ETag"] in request.headers.get("if-none-match", ""):
+        return Response(None, 304, headers)
+    return Response(_files[name], 200, headers, TYPES[Path(name).suffix])

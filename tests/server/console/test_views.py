@@ -117,6 +117,19 @@ def test_a_long_run_opens_on_its_evidence_and_its_end(console, driver):
     expect(page.locator("#step-294")).to_be_focused()
 
 
+def test_long_lists_show_more_when_asked(console, driver):
+    driver.feed(start(f"r{number}") for number in range(60))
+    driver.feed({"run_id": "r0", "type": "control", "action": action} for action in ["pause", "resume"] * 15)
+    page = console()
+    expect(page.locator("tbody tr")).to_have_count(50)
+    button(page, "Show more").click()
+    expect(page.locator("tbody tr")).to_have_count(60)
+    page = console(run_view("r0"))
+    button(page, "10 earlier decisions").click()
+    expect(page.locator(".decisions > li")).to_have_count(30)
+    expect(page.locator(".decisions > li").nth(20)).to_be_focused()
+
+
 def test_marks_are_stored_changed_and_counted(console, driver):
     (hint,) = driver.feed(looping("r", TO_HINT))
     driver.feed([novel("r", 0, effect="mutate")])

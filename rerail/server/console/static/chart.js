@@ -16,6 +16,7 @@ export function plot(label, points, { shape = "bars", top, level, flags = [], de
     const slot = Math.floor(index / size);
     if (point.value != null && !(slots[slot]?.value >= point.value)) slots[slot] = { ...point, index, slot };
   }
+  const flagged = new Map(flags.map(({ index, tone }) => [Math.floor(index / size), tone]));
   const drawn = slots.filter(Boolean);
   const highest = top ?? (Math.max(0, ...drawn.map((point) => point.value)) || 1);
   const y = (value) => HEIGHT - (Math.min(value / highest, 1) * (HEIGHT - 4) + 1.5);
@@ -38,9 +39,7 @@ export function plot(label, points, { shape = "bars", top, level, flags = [], de
   return h(
     "svg.plot",
     { viewBox: `0 0 ${width} ${HEIGHT}`, preserveAspectRatio: "none", role: "img", "aria-label": label },
-    flags.map(({ index, tone }) =>
-      h("path.flag", { class: tone, d: `M${Math.floor(index / size) + 0.5} 0V${HEIGHT}` }),
-    ),
+    Array.from(flagged, ([slot, tone]) => h("path.flag", { class: tone, d: `M${slot + 0.5} 0V${HEIGHT}` })),
     level != null && h("path.level", { d: `M0 ${y(level)}H${width}` }),
     shape === "bars"
       ? drawn.map(bar)

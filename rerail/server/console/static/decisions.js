@@ -7,15 +7,19 @@ import { when } from "./parts.js";
 import { actionBadge } from "./steps.js";
 import { words } from "./story.js";
 
-export function decisionList(story, chosen, choose) {
+/** The `latest` so many, and a button that calls `more` if there are others. */
+export function decisionList(story, { latest, more, chosen, choose }) {
   if (!story.turns.length) return h("p.foot", {}, "rerail has found nothing wrong in this run.");
+  const cards = story.turns
+    .slice(-latest)
+    .reverse()
+    .map((turn) => card(turn, turn === chosen, choose));
+  const hidden = story.turns.length - cards.length;
   return [
-    h(
-      "ol.decisions",
-      {},
-      story.turns.toReversed().map((turn) => card(turn, turn === chosen, choose)),
-    ),
-    story.earlier_turns > 0 && h("p.foot", {}, `${number(story.earlier_turns)} earlier ones are left out.`),
+    h("ol.decisions", {}, cards),
+    hidden > 0
+      ? h("p.foot", {}, h("button.small", { onclick: more }, plural(hidden, "earlier decision")))
+      : story.earlier_turns > 0 && h("p.foot", {}, `${number(story.earlier_turns)} earlier ones are left out.`),
   ];
 }
 
@@ -26,7 +30,7 @@ function card(turn, chosen, choose) {
     given != null && h("span", {}, `${name.replaceAll("_", " ")} `, h("b", {}, plain(given)));
   return h(
     "li",
-    { key: decision.id, class: chosen && "chosen" },
+    { key: decision.id, tabindex: -1, class: chosen && "chosen" },
     h("div.decision-head", {}, [
       actionBadge(turn),
       decision.by ? h("strong", {}, `by ${decision.by}`) : turn.finding && h("code", {}, decision.detector),

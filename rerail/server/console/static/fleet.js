@@ -8,6 +8,7 @@ import { filter, link } from "./page.js";
 import { empty, heading, named, periodSelect, phaseBadge, select, shadowTag, when } from "./parts.js";
 
 const OPEN = ["paused", "blocked", "hinted", "aborted", "running"];
+const FIRST = 50; // rows
 const MOST = 1000;
 
 let opened; // the run last opened from the list, to which the focus returns
@@ -72,7 +73,8 @@ export function fleetView(params) {
   }
 
   function footer() {
-    const more = (params.limit ?? 100) < MOST && h("button", { onclick: () => set("limit")(MOST) }, "Show more");
+    const limit = Number(params.limit ?? FIRST);
+    const more = limit < MOST && h("button", { onclick: () => set("limit")(Math.min(4 * limit, MOST)) }, "Show more");
     return h("p.foot", {}, `The first ${plural(data.page.runs.length, "run")}. Filters search the rest too. `, more);
   }
 
@@ -91,7 +93,7 @@ export function fleetView(params) {
     opened = null;
   }
 
-  return { load: () => read("fleet", params), show, draw, arrive, title: () => "Fleet" };
+  return { load: () => read("fleet", { limit: FIRST, ...params }), show, draw, arrive, title: () => "Fleet" };
 }
 
 function totals(hours, detector) {

@@ -17,11 +17,13 @@ const LATEST = 8;
 const AROUND = 2;
 const MORE = 100;
 const MOST = 1000; // that pile up while the page stays open
+const DECISIONS = 20;
 const FLAGS = { hint: "hinted", block: "blocked", pause: "paused", abort: "paused" };
 
 export function runView({ id = "" }) {
   let story, threshold, chosenId, seen, plots, list;
   let firstOpen = 0;
+  let decisions = DECISIONS;
   const opened = new Set(); // rows before `firstOpen`
   const unfolded = new Set();
 
@@ -74,6 +76,13 @@ export function runView({ id = "" }) {
     reveal(turn.evidence);
   }
 
+  function more(event) {
+    const cards = event.target.closest("section").querySelector("ol").children;
+    const known = cards.length;
+    change(() => (decisions = Infinity));
+    cards[known].focus();
+  }
+
   function stepList() {
     if (!story.steps.length) {
       return h("p.foot", {}, story.run.spent[0] ? "This run's steps are not kept here any more." : "No steps yet.");
@@ -119,7 +128,7 @@ export function runView({ id = "" }) {
       h("div.columns", {}, [
         h("section.card", {}, h("h2.title", {}, "Steps ", h("small", {}, kept)), (list ??= stepList())),
         h("section.card.side", {}, h("h2.title", {}, "Decisions ", h("small", {}, "latest first")), [
-          decisionList(story, chosen(), choose),
+          decisionList(story, { latest: decisions, more, chosen: chosen(), choose }),
         ]),
       ]),
     ];
