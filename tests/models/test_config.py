@@ -3,11 +3,9 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from msgspec import inspect
 
 from rerail.errors import BadSettings
 from rerail.models.config import Config, parse_change
-from rerail.models.settings import Settings
 
 MANUAL = Path(__file__).parents[2] / "docs" / "settings.md"
 
@@ -52,15 +50,15 @@ def test_changes_make_the_next_version_and_overrides_inherit():
     assert config.with_values(parse_change("Sensitivity", "default")).settings.sensitivity == 0.5
 
 
+def flat(table, path=""):
+    for name, value in table.items():
+        yield from flat(value, f"{path}{name}.") if isinstance(value, dict) else [(path + name, value)]
+
+
 def test_the_manual_gives_every_setting_its_default():
     text = MANUAL.read_text("utf-8")
     listed = dict(re.findall(r"^\| `([a-z_.]+)` \| `(.+?)` \|", text, re.MULTILINE))
-    defaults, expected = Config().effective(), {}
-    for field in inspect.type_info(Settings).fields:
-        value = defaults[field.name]
-        if field.name not in ("archive", "plugins"):
-            nested = value.items() if isinstance(value, dict) else ()
-            expected |= {f"{field.name}.{name}": child for name, child in nested} or {field.name: value}
+    expected = dict(flat(Config().effective()))
     assert {name: tomllib.loads(f"v = {value}")["v"] for name, value in listed.items()} == expected
     for example in re.findall(r"```toml\n(.*?)```", text, re.DOTALL):
         assert "project" in tomllib.loads(example) or Config(tomllib.loads(example)).values
