@@ -22,7 +22,7 @@ from rerail.models.config import Config
 from rerail.models.decision import INTERVENTIONS
 from rerail.models.step import Step
 
-SENSITIVITIES = (0.0, 0.4, 0.45, 0.5, 0.55, 0.6)
+SENSITIVITIES = (0.0, 0.3, 0.4, 0.5, 0.6, 0.7)
 
 
 def first_interventions(

@@ -30,7 +30,7 @@ from rerail.models.config import Config
 from rerail.models.state import RunState
 from rerail.models.step import Step
 
-FALSE_ALARMS = 0.011  # of healthy runs, leaving room under 2% for the other detectors and for unseen kinds of agent
+FALSE_ALARMS = 0.006  # of healthy runs, leaving room under 2% for the other detectors and for unseen kinds of agent
 FOLDS = 5
 SHORT_RUN = 8  # steps
 

@@ -35,8 +35,8 @@ class ContextStall(Detector):
             or kin.is_patient(options.run_length)
         ):
             return None
-        if kin.items and kin.attempt.failed:
-            return None  # item after item failing is for error_loop to judge
+        if kin.seeking:
+            return None  # item after item missing is for error_loop to judge
         streak = [kin.attempt, *takewhile(meagre, kin.earlier)]
         if len(streak) < options.run_length:
             return None

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from rerail.detectors import wording
 from rerail.detectors.base import Detector, Finding, View
-from rerail.detectors.signals.outcome import sounds_absent
 
 
 class ErrorLoop(Detector):
@@ -26,7 +25,7 @@ class ErrorLoop(Detector):
         same = [other for other in unchanged if other.failed and not other.excused and other.index in echoing]
         in_a_row = next((at for at, (a, b) in enumerate(zip(same, unchanged, strict=False)) if a is not b), len(same))
         certain = in_a_row >= run_length + 1 or len(kin.same) >= run_length - 1 <= in_a_row
-        if not certain and not (view.suspect and not kin.items and len(same) >= run_length - 1):
+        if not certain and not (view.suspect and not kin.seeking and len(same) >= run_length - 1):
             return None
         loop = [*reversed(same), kin.attempt]
         one_call = view.step.type == "tool_call" and all(other.key == kin.attempt.key for other in loop)
@@ -39,6 +38,6 @@ class ErrorLoop(Detector):
         )
         calls = loop if view.step.type == "tool_call" else []
         finding = Finding(message, [attempt.step for attempt in loop], {"failures": len(loop)}, calls)
-        if kin.items and sounds_absent(str(view.step.result)):
+        if kin.seeking:
             finding.action = "hint"  # guessing at paths and checking a list of names look alike, so neither is stopped
         return finding

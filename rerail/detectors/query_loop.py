@@ -33,7 +33,7 @@ class QueryLoop(Detector):
             return None
         if kin.same and (found := _cycle(kin, options.run_length) or _identical(view, kin)):
             return found
-        if kin.attempt.checks or (kin.items and kin.attempt.failed):
+        if kin.attempt.checks or kin.seeking:
             return None
         if kin.rereads(options.run_length + 1, view.settings.context_stall.min_new_tokens):
             loop = [*reversed(kin.earlier[: options.run_length]), kin.attempt]

@@ -31,6 +31,7 @@ class Kinship(msgspec.Struct, gc=False):
     fresh_words: float = 0.0  # in the arguments
     fresh_share: float = 0.0
     items: tuple[str, ...] = ()  # the ids, names or paths that make it the next item of a batch
+    seeking: bool = False  # the item was not there
     templated: bool = False  # it is the previous call about something else, going by plain words alone
     ignored: bool = False  # an exempt call that neither makes a loop nor breaks one
     patience: int = 0  # further repeats to allow, since the answer says that a job is not done yet

@@ -30,7 +30,11 @@ _NONE_OF = re.compile(
     r"|\b(?:0|no|without) (?:errors?|failed|failures?|issues|problems|warnings)\b"
 )
 _EMPTY_ANSWER = re.compile(r"""\s*(?:\[\s*\]|\{[^\[]*"(?!errors|warnings)\w+"\s*:\s*\[\s*\][^\[]*\})\s*""")
-_ABSENT = re.compile(r"(?i)not (?:be )?found|not find|no such|(?:not|n't) exist|\b404\b")
+_ABSENT = re.compile(
+    r"(?i)(?:not|nothing|none) (?:be )?(?:found|available)|not find|(?:not|n't) exist|\b404\b|\[\s*\]|^no\b"
+    r"|\bno (?:such|\w+ found|results?|match|data|records?|rows)"
+    r"|introuvable|gefunden|encontrad|找到|不存在|无结果|見つかりません"
+)
 _SUCCESS = frozenset(words.split("ok success successful successfully succeeded"))
 _RECEIPT = frozenset(
     words.split(
@@ -103,9 +107,11 @@ def _is_negative(text: str, first_words: list[bytes]) -> bool:
     return text[:1] != "[" and not _DENIAL.isdisjoint(first_words if len(text) < 160 else first_words[:3])
 
 
-def sounds_absent(text: str) -> bool:
+def sounds_absent(text: str, items: tuple[str, ...]) -> bool:
     """Whether a negative result says that the thing is not there, rather than that the call went wrong."""
-    return _ABSENT.search(text, 0, 300) is not None or _FAILURE.isdisjoint(words.split(text[:300]))
+    if _ABSENT.search(text, 0, 300):
+        return True
+    return any(item in text for item in items) and _FAILURE.isdisjoint(words.split(text[:300]))
 
 
 def sounds_done(text: str) -> bool:

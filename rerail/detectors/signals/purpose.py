@@ -18,6 +18,7 @@ PATIENCE = 2  # further looks allowed at something that says it is not done yet
 def classify(settings: Settings, state: RunState, step: Step, kin: Kinship, said: str, answer: str) -> None:
     attempt = kin.attempt
     flagged = bool(step.is_error) or step.type == "error"
+    kin.seeking = bool(kin.items) and attempt.failed and outcome.sounds_absent(answer, kin.items)
     attempt.excused = (
         _waits(settings, state, step, kin, said, answer)
         or (kin.moved_on and not flagged)
@@ -72,7 +73,7 @@ def _takes_next_item(kin: Kinship, answer: str) -> bool:
     """
     attempt = kin.attempt
     if attempt.failed:
-        return outcome.sounds_absent(answer)
+        return kin.seeking
     if any(other.exact == attempt.exact for other in kin.earlier):
         return False
     ranged = all(sum(map(str.isalpha, item)) <= 1 for item in kin.items)
@@ -80,9 +81,11 @@ def _takes_next_item(kin: Kinship, answer: str) -> bool:
 
 
 def _shows_change(kin: Kinship) -> bool:
-    """The same call has another answer, so something was changed, by whatever call."""
+    """The same call has another answer, or another error, so something was changed, by whatever call."""
     attempt, before = kin.attempt, kin.before
-    return bool(before and before.exact and attempt.exact) and not (attempt.failed and before in kin.echoes)
+    if not (before and before.exact and attempt.exact):
+        return False
+    return not attempt.failed or (before.failed and before not in kin.echoes)
 
 
 def _makes_change(settings: Settings, step: Step, kin: Kinship, answer: str) -> bool:
