@@ -43,14 +43,17 @@ def compare(servers, connection, traffic):
     lines = subprocess.check_output([sys.executable, "-m", "rerail", "replay", "--json", file], text=True).splitlines()
 
     def comparable(decisions):
-        """Only a worker has log times; and what a baseline holds depends on the order across partitions."""
-        return sorted(
-            json.dumps(made | {"ts": 0}, sort_keys=True) for made in decisions if made.get("detector") != "step_spike"
-        )
+        """Only a worker has log times; and what a baseline holds depends on the order across partitions.
+
+        An `unblock` names the run's latest detector, which may be `step_spike` too.
+        """
+        named = (made | {"detector": None} if made["action"] == "unblock" else made for made in decisions)
+        return sorted(json.dumps(m | {"ts": 0}, sort_keys=True) for m in named if m.get("detector") != "step_spike")
 
     ours, theirs = comparable(Reader(connection).all()), comparable(map(json.loads, lines))
-    differ = len(set(ours) ^ set(theirs))
-    print(f"decisions, step_spike aside: {len(ours):,} from the worker, {len(theirs):,} from replay; {differ} differ")
+    differ = sorted(set(ours) ^ set(theirs))
+    print(f"decisions, step_spike aside: {len(ours):,} from the worker, {len(theirs):,} from replay")
+    print(f"{len(differ)} differ", *differ[:5], sep="\n")
     return ours == theirs
 
 
