@@ -12,7 +12,7 @@ from typing import Any, Self, TypeVar, get_args, overload
 from rerail.client import values
 from rerail.client.inbox import lock
 from rerail.client.tools import guarded
-from rerail.client.transport import Transport, unique_id
+from rerail.client.transport import Transport, log, unique_id
 from rerail.client.waiting import Waits, await_, wait
 from rerail.errors import BadSettings, RunAborted
 from rerail.models.decision import Decision
@@ -165,19 +165,24 @@ class Actor:
             yield from self._answer(inbox.greeting, max(GREETING_S, self._shared.wait_s))
             inbox.answers.pop(inbox.greeting, None)
         while not inbox.abort and not self._shared.ended and (pause := inbox.current_pause()):
-            self._ack(pause.decision)
-            yield pause.until - monotonic()
+            left = pause.until - monotonic()
+            if self._ack(pause.decision):  # or the agent would seem to hang
+                advice = "resume it in the console or with `rerail runs resume`"
+                log.warning("rerail has paused run %r for up to %.0f s; %s", self.run_id, left, advice)
+            yield left
         if abort := inbox.abort:
             self._ack(abort)
             lapsed = "The run was paused and nobody answered. " if abort.action == "pause" else ""
             raise RunAborted(lapsed + (abort.message.removeprefix(PREFIX) or "The run was aborted."))
 
-    def _ack(self, decision: Decision) -> None:
+    def _ack(self, decision: Decision) -> bool:
+        """Say once that the agent has met a decision. Returns whether this was that once."""
         with lock:
             first = decision.id not in self._shared.acked
             self._shared.acked.add(decision.id)
         if first:
             self._shared.transport.ack(decision)
+        return first
 
     def _hints(self) -> Waits[list[str]]:
         self._turn = unique_id()

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import heapq
+import io
 import math
 import re
+import weakref
 from collections import deque
 from collections.abc import Mapping
+from contextlib import suppress
 from enum import Enum
-from itertools import islice
+from itertools import count, islice
 from typing import Any
 from zlib import crc32
 
@@ -22,10 +26,13 @@ MAX_CHARS = 32_000  # of one text, or of the JSON of one value
 MAX_READ = 8_000_000  # characters of one value that are looked at
 MAX_ITEMS = 100_000
 MAX_DEPTH = 32
+READABLE_CHARS = 100  # a result with less text than this for each unreadable object in it is mostly unseen
 SKIPPED = "…"
 
 _encode = msgspec.json.Encoder().encode
 _PIECE = re.compile(r"[^\n,]{1,200}[\n,]?")
+_serials = count(1)
+_labels: dict[int, tuple[str, object]] = {}  # by address, each with the weak reference that will remove it
 
 
 def arguments(value: Any) -> Any:
@@ -34,7 +41,7 @@ def arguments(value: Any) -> Any:
 
 
 def result(value: Any) -> Any:
-    """`None` is a known result, sent as "null". An object that shows nothing of its content is an unknown one."""
+    """`None` is a known result, sent as "null". One that shows little or nothing of its content is unknown."""
     if value is None:
         return "null"
     return _sendable(value, opaque_is_unknown=True)
@@ -66,9 +73,10 @@ def _sendable(value: Any, opaque_is_unknown: bool = False) -> Any:
     if type(value) is str and len(value) <= MAX_READ:
         return _cut(mask_text(_utf8(value)), MAX_CHARS)
     try:
-        plain = _Copier().copy(value)
-        if isinstance(plain, _Opaque):
-            return None if opaque_is_unknown else plain.label
+        copier = _Copier()
+        plain = copier.copy(value)
+        if opaque_is_unknown and MAX_READ - copier.chars < copier.opaque * READABLE_CHARS:
+            return None
         return _fit(mask(plain))
     except Exception:  # the object's own code failed, or another thread changed it meanwhile
         return None
@@ -78,9 +86,15 @@ def _utf8(value: str) -> str:
     return value if value.isascii() else value.encode("utf-8", "replace").decode()
 
 
-class _Opaque:
-    def __init__(self, value: object) -> None:
-        self.label = f"<{type(value).__name__} {id(value):x}>"
+def _label(value: object) -> str:
+    """Stands for an unreadable object while it lives. Its address would not do: the next object often gets the same."""
+    address = id(value)
+    if known := _labels.get(address):
+        return known[0]
+    label = f"<{type(value).__name__} {next(_serials)}>"
+    with suppress(TypeError):  # its end cannot be seen, so it is never taken for the same one
+        _labels[address] = label, weakref.ref(value, functools.partial(_labels.pop, address))
+    return label
 
 
 class _Copier:
@@ -89,6 +103,7 @@ class _Copier:
     def __init__(self) -> None:
         self.items = MAX_ITEMS
         self.chars = MAX_READ
+        self.opaque = 0
         self.above: list[int] = []
 
     def copy(self, value: Any) -> Any:
@@ -115,8 +130,7 @@ class _Copier:
             self.chars -= len(value)
             self.items -= 1
             return value
-        copied = self.copy(value)
-        return copied.label if type(copied) is _Opaque else copied
+        return self.copy(value)
 
     def _string(self, value: str) -> str:
         room, self.chars = self.chars, max(self.chars - len(value), 0)
@@ -147,15 +161,20 @@ class _Copier:
         if hasattr(type(value), "model_dump"):
             return self.copy(value.model_dump())
         for method in ("to_dict", "tolist"):  # pandas and NumPy, whose text leaves parts out
-            if hasattr(type(value), method) and not (hasattr(value, "shape") and math.prod(value.shape) > MAX_ITEMS):
-                return self.copy(getattr(value, method)())
+            if hasattr(type(value), method):
+                too_large = hasattr(value, "shape") and math.prod(value.shape) > MAX_ITEMS
+                return self._unreadable(value) if too_large else self.copy(getattr(value, method)())
         shown = str(value)
         if isinstance(value, str) or not (shown.startswith("<") and shown == repr(value)):
             return self._string(str.__str__(shown))
         fields = getattr(value, "__dict__", None)
-        if fields and not any(field.startswith("_") for field in fields):
+        if fields and not isinstance(value, io.IOBase) and not any(field.startswith("_") for field in fields):
             return self._container(fields)
-        return _Opaque(value)
+        return self._unreadable(value)
+
+    def _unreadable(self, value: object) -> str:
+        self.opaque += 1
+        return _label(value)
 
 
 def _fit(value: Any) -> Any:

@@ -5,6 +5,7 @@ import inspect
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -185,3 +186,43 @@ def test_a_failing_callback_does_not_reach_the_agent(caplog):
         guarded("Norvik pricing")
     assert len(run.hints()) == 1
     assert "on_decision" in caplog.text
+
+
+class Row:
+    """Like an ORM's row, or an image: nothing of its content shows."""
+
+    def __init__(self):
+        self._state = None
+
+
+@pytest.mark.parametrize("kind", [Row, object, Path(__file__).open], ids=["row", "object", "file"])
+@pytest.mark.parametrize("wrap", [lambda one: one, lambda one: [one], lambda one: {"found": one}])
+@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
+def test_fresh_unreadable_objects_are_no_repeats(kind, wrap):
+    decisions = []
+    client = rerail.LocalClient({"context_stall": {"action": "off"}}, on_decision=decisions.append)
+    with client.run("Work through the queue") as run:
+        take, check = run.tool(lambda: wrap(kind()), name="take"), run.tool(lambda item: "valid", name="check")
+        for call in [take] * 10 + [lambda: check(wrap(kind()))] * 10:
+            run.hints()
+            call()
+    assert decisions == []
+
+
+def test_a_loop_that_passes_one_unreadable_object_is_still_found():
+    decisions, database = [], Row()
+    with rerail.LocalClient(on_decision=decisions.append).run("Find the price") as run:
+        find = run.tool(lambda database, query: "No results.", name="find")
+        for _ in range(3):
+            run.hints()
+            find(database, "Norvik pricing")
+    assert [decision.action for decision in decisions] == ["hint"]
+
+
+def test_a_held_agent_says_so_once(caplog):
+    client = rerail.LocalClient({"ladder": {"pause_ttl_s": 1}})
+    with client.run("Deploy", run_id="held") as run:
+        client.control("held", "pause")
+        run.hints()
+        run.hints()
+    assert sum("paused run 'held'" in line for line in caplog.messages) == 1

@@ -79,7 +79,7 @@ def test_a_value_arrives_as_its_content(value, sent):
     assert over_the_wire(value) == sent
 
 
-@pytest.mark.parametrize("value", [Response(), object(), iter([1]), Broken()])
+@pytest.mark.parametrize("value", [Response(), object(), iter([1]), Broken(), [Response()], np.zeros((600, 800))])
 def test_a_result_that_hides_its_content_is_unknown(value):
     assert over_the_wire(value) is None
 
