@@ -170,14 +170,15 @@ def _end(pattern: re.Pattern[bytes], raw: bytes, at: int) -> int:
 
 
 def _named(raw: bytes, at: int) -> _Found:
-    """The value in `name=value`, `"name": "value"`, `Name: value`, `--name value` or `<name>value`."""
+    """The value in `name=value`, `"name": "value"`, `Name: value`, `--name value`, `<name>value` or SQL."""
     assigns = _ASSIGNS.match(raw, at)
     if not assigns:
         return None
     begin = at - _end(_NAME_BACKWARDS, raw[max(at - 60, 0) : at][::-1], 0)
     name, sign, before = raw[begin : assigns.end("rest")], assigns["sign"], raw[max(begin - 1, 0) : begin]
     flag = name.startswith(b"--")
-    if (sign == b" " and not flag) or (sign == b">" and before != b"<") or before == b"/":
+    sql = name.lower() == b"password" and raw.startswith(b"'", assigns.end())
+    if (sign == b" " and not flag and not sql) or (sign == b">" and before != b"<") or before == b"/":
         return None
     kind = _kind_of(name.decode())
     if kind is None:
@@ -241,7 +242,10 @@ _WORDS: dict[str, _Rule] = {
     "pass pwd secret token key auth cookie credential": _named,
     **{words: _shape(_EDGE + pattern) for words, pattern in _PREFIXED.items()},
     "bearer": _shape(rb"(?i:bearer) +(?=" + _RANDOM.pattern + rb")([\w.~+/-]+=*)"),
-    "://": _shape(rb"""://[^\s/:"'?#]*+:([^\s/"'\\]+)@""", _Kind.PASSWORD),
+    "://": _shape(rb"""://(?:[^\s/:"'?#]*+:|(?=[\w-]{32,}+@))([^\s/"'\\]+)@""", _Kind.PASSWORD),
+    "identified": _shape(
+        rb"(?:IDENTIFIED(?: WITH \w{1,40})? BY|identified by(?= '[^'\n]{1,200}';)) '([^'\n]+)", _Kind.PASSWORD
+    ),
     "?key= &key= ?sig= &sig= signature=": _shape(rb"[?&]?\w+=([\w%+/=-]{20,})"),
     "hooks.slack.com/ discord.com/api/webhooks/": _shape(rb"[\w.]+/(?:services|api/webhooks)/([\w/-]{20,})"),
     "-----begin": _shape(

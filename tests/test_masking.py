@@ -172,3 +172,26 @@ def test_a_password_typed_into_a_page_and_a_header_given_as_a_pair():
     assert mask({"selector": "#search", "text": "token ring"}) == {"selector": "#search", "text": "token ring"}
     assert mask([["Authorization", "Basic hunter2Zq"]]) == [["Authorization", "Basic [masked]"]]
     assert mask(["password", "secret"]) == ["password", "secret"]
+
+
+@pytest.mark.parametrize(
+    ("shape", "secret"),
+    [
+        ("CREATE USER ann WITH PASSWORD '{}';", "hunter 2"),
+        ("alter role ann password '{}'", "hunter2"),
+        ("CREATE USER ann IDENTIFIED BY '{}'", "hunter2"),
+        ("ALTER USER ann IDENTIFIED WITH caching_sha2_password BY '{}';", "hunter2"),
+        ("create user ann identified by '{}';", "hunter2"),
+        ("git clone https://{}@example.com/shop.git", "0a1b2c3d" * 5),
+    ],
+)
+def test_passwords_in_sql_and_a_token_as_the_user_of_a_url(shape, secret):
+    masked = shape.format("[masked]")
+    assert mask_text(shape.format(secret)) == mask_text(masked) == masked
+
+
+@pytest.mark.parametrize(
+    "text", ["Each row is identified by 'user_id'.", "ssh://git@example.com/shop", "input('Your password ')"]
+)
+def test_their_look_alikes_stay(text):
+    assert mask_text(text) == text
