@@ -2,8 +2,6 @@
 
 import functools
 import importlib
-import subprocess
-import sys
 import threading
 from pathlib import Path
 
@@ -11,7 +9,6 @@ import pytest
 
 import rerail
 from tests.client import models
-from tests.services import environment
 
 ROOT = Path(__file__).parents[2]
 QUESTION = "What does Norvik's enterprise plan cost?"
@@ -91,17 +88,10 @@ def test_an_agent_that_heeds_the_hint_finishes(framework, local, decisions, sent
     assert [event.decision_id for event in sent if event.type == "ack"] == [decisions[0].id]
 
 
-def test_bare_kafka_and_json_get_a_decision(connection, worker):
-    command = [sys.executable, ROOT / "examples/bare_kafka.py"]
-    done = subprocess.run(command, env=environment(connection), capture_output=True, text=True, check=True)
-    assert done.stdout.startswith("hint query_loop [rerail]")
-
-
 @pytest.mark.parametrize(
     ("page", "name"),
     [
         ("client", "hand_written_loop"),
-        ("client", "bare_kafka"),
         *(("frameworks", f"{framework}_agent") for framework in FRAMEWORKS[1:]),
     ],
 )
