@@ -16,6 +16,7 @@ from rerail.archive.folder import Folder
 from rerail.archive.tables import COLUMNS, EVENT_FIELDS, event_of
 from rerail.errors import RerailError
 from rerail.models.step import STEP_TYPES, Step
+from rerail.text import printable
 
 _VIEWS = f"""
 CREATE MACRO stored.utc(seconds) AS make_timestamp(CAST(seconds * 1e6 AS BIGINT));
@@ -64,7 +65,7 @@ def connect(folder: Path) -> Iterator[duckdb.DuckDBPyConnection]:
                 raise
             except duckdb.Error as error:
                 # It quotes the value that it could not convert, which may be an agent's text.
-                raise BadQuery("".join(c if c.isprintable() or c == "\n" else " " for c in str(error))) from None
+                raise BadQuery("\n".join(map(printable, str(error).split("\n")))) from None
 
 
 def rows_of(result: duckdb.DuckDBPyConnection) -> Iterator[tuple[Any, ...]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from itertools import chain
 from pathlib import Path
 
 import click
@@ -18,4 +19,8 @@ def export(archive: Path, as_runs: bool, where: str) -> None:
     """Print the runs that were kept whole, as step events."""
     from rerail.archive.export import event_lines, run_lines
 
-    sys.stdout.buffer.writelines((run_lines if as_runs else event_lines)(archive, where))
+    lines = (run_lines if as_runs else event_lines)(archive, where)
+    if first := next(lines, None):
+        sys.stdout.buffer.writelines(chain([first], lines))
+    else:
+        click.echo("Nothing to export: only runs that were kept whole count, and none matches.", err=True)

@@ -13,7 +13,7 @@ from typing import Any
 
 import click
 
-from rerail.cli.inputs import printable
+from rerail.text import printable
 
 TABLE_ROWS = 200
 CELL_CHARS = 80

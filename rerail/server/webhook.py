@@ -22,6 +22,7 @@ from rerail.formats.values import amount
 from rerail.models.decision import Decision, decode_decision
 from rerail.server import metrics
 from rerail.server.backend import Backend
+from rerail.text import printable
 
 PER_MINUTE = 30  # for all servers together; alerts have as many again, so that they never crowd out a pause
 WAITS_S = (1, 2, 4, 8)  # between attempts
@@ -154,6 +155,5 @@ def notice(decision: Decision, missed: int, public_url: str | None) -> bytes:
 
 def _inert(text: str) -> str:
     """An agent's text as a code span that can hold no mention, link, markup or line break."""
-    text = "".join(letter if letter.isprintable() else " " for letter in text[:600])
-    text = text.replace("`", "'").replace("@", "@\u200b").replace("://", ":\u200b//")
+    text = printable(text[:600]).replace("`", "'").replace("@", "@\u200b").replace("://", ":\u200b//")
     return f"`{html.escape(text, quote=False)}`"

@@ -133,3 +133,9 @@ def test_a_long_table_says_that_it_was_cut(fleet):
     result = rerail("sql", "--archive", fleet[0] / "traces", "FROM range(1000)")
     assert len(result.stdout.splitlines()) == 202
     assert "first 200 rows" in result.stderr
+
+
+def test_an_empty_export_says_why(fleet):
+    result = rerail("export", "--archive", fleet[0] / "traces", "--where", "false")
+    assert (result.exit_code, result.stdout) == (0, "")
+    assert "kept whole" in result.stderr
