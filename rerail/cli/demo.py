@@ -19,6 +19,7 @@ def demo(as_json: bool, stay: bool, port: int) -> None:
     """
     from rich.console import Console
 
+    from rerail.client.run import pause_log
     from rerail.models.decision import Decision, encode_decision
     from rerail.streams.process import start_logging, stop_on_signals
 
@@ -26,6 +27,7 @@ def demo(as_json: bool, stay: bool, port: int) -> None:
         click.echo(encode_decision(decision))
 
     start_logging(logging.WARNING)
+    pause_log.setLevel(logging.ERROR)  # the live view shows pauses
     console = Console(stderr=as_json, highlight=False)
     console.print("[bold]rerail demo[/]: six scripted agents. Five get stuck, and one is healthy.")
     with ExitStack() as parts:

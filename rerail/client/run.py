@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import logging
 from collections.abc import Callable
 from contextvars import ContextVar
 from time import monotonic, time
@@ -12,7 +13,7 @@ from typing import Any, Self, TypeVar, get_args, overload
 from rerail.client import values
 from rerail.client.inbox import lock
 from rerail.client.tools import guarded
-from rerail.client.transport import Transport, log, unique_id
+from rerail.client.transport import Transport, unique_id
 from rerail.client.waiting import Waits, await_, wait
 from rerail.errors import BadSettings, RunAborted
 from rerail.models.decision import Decision
@@ -21,6 +22,8 @@ from rerail.models.step import Effect, EventType, Status, Step
 ASK_S = 0.5  # the wait for a verdict on a call to a blocked tool
 GREETING_S = 2.0  # the wait, once, for what an earlier process left standing; connecting is part of it
 PREFIX = "[rerail] "
+
+pause_log = logging.getLogger("rerail.pauses")
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -168,7 +171,7 @@ class Actor:
             left = pause.until - monotonic()
             if self._ack(pause.decision):  # or the agent would seem to hang
                 advice = "resume it in the console or with `rerail runs resume`"
-                log.warning("rerail has paused run %r for up to %.0f s; %s", self.run_id, left, advice)
+                pause_log.warning("rerail has paused run %r for up to %.0f s; %s", self.run_id, left, advice)
             yield left
         if abort := inbox.abort:
             self._ack(abort)

@@ -31,6 +31,7 @@ def test_json_shows_all_four_detectors_and_the_whole_ladder():
     assert saved.pop("analyst") == 0
     assert len(saved) == 6
     assert min(saved.values()) > 0
+    assert "WARNING" not in done.stderr
     assert "scripted" in done.stderr
     assert "WARNING" not in done.stderr
 
