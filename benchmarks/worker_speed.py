@@ -45,9 +45,9 @@ def compare(servers, connection, traffic):
     def comparable(decisions):
         """Only a worker has log times; and what a baseline holds depends on the order across partitions.
 
-        An `unblock` names the run's latest detector, which may be `step_spike` too.
+        An `unblock` names the run's latest detector, which may be `step_spike` too, and its id follows that name.
         """
-        named = (made | {"detector": None} if made["action"] == "unblock" else made for made in decisions)
+        named = (m | {"detector": None, "id": None} if m["action"] == "unblock" else m for m in decisions)
         return sorted(json.dumps(m | {"ts": 0}, sort_keys=True) for m in named if m.get("detector") != "step_spike")
 
     ours, theirs = comparable(Reader(connection).all()), comparable(map(json.loads, lines))
