@@ -30,7 +30,8 @@ from rerail.models.config import Config
 from rerail.models.state import RunState
 from rerail.models.step import Step
 
-FALSE_ALARMS = 0.006  # of healthy runs, leaving room under 2% for the other detectors and for unseen kinds of agent
+FALSE_ALARMS = 0.006  # of healthy runs, leaving room under 2% for the other detectors
+MARGIN = 0.4  # log odds, for kinds of agent that the data does not have
 FOLDS = 5
 SHORT_RUN = 8  # steps
 
@@ -172,7 +173,7 @@ def fit(data: list[Example]) -> Scorer:
     peaks.sort(reverse=True)
     allowed = int(FALSE_ALARMS * len(peaks))
     model = train(data)
-    return Scorer(round(model.bias - (peaks[allowed - 1] + peaks[allowed]) / 2, 4), model.rules)
+    return Scorer(round(model.bias - MARGIN - (peaks[allowed - 1] + peaks[allowed]) / 2, 4), model.rules)
 
 
 def main(folder: str) -> None:

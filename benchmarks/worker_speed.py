@@ -43,12 +43,8 @@ def compare(servers, connection, traffic):
     lines = subprocess.check_output([sys.executable, "-m", "rerail", "replay", "--json", file], text=True).splitlines()
 
     def comparable(decisions):
-        """Only a worker has log times; and what a baseline holds depends on the order across partitions.
-
-        An `unblock` names the run's latest detector, which may be `step_spike` too, and its id follows that name.
-        """
-        named = (m | {"detector": None, "id": None} if m["action"] == "unblock" else m for m in decisions)
-        return sorted(json.dumps(m | {"ts": 0}, sort_keys=True) for m in named if m.get("detector") != "step_spike")
+        """Only a worker has log times; and what a baseline holds depends on the order across partitions."""
+        return sorted(json.dumps(m | {"ts": 0}, sort_keys=True) for m in decisions if m.get("detector") != "step_spike")
 
     ours, theirs = comparable(Reader(connection).all()), comparable(map(json.loads, lines))
     differ = sorted(set(ours) ^ set(theirs))

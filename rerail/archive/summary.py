@@ -88,7 +88,7 @@ class Summary(msgspec.Struct):
     def _add_step(self, step: Step) -> None:
         self.steps += 1
         self.errors += bool(step.is_error) or step.type == "error"
-        self.mutations += step.effect == "mutate"
+        self.mutations += step.effect == "mutate" and step.blocked_by is None
         if step.type == "tool_call" and len(self.tools) < MAX_TOOLS:
             self.tools.append(step.tool)
         if step.input_tokens is not None:

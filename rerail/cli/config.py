@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from rerail.cli.inputs import printable
 from rerail.cli.local import by_option, operator_options
 from rerail.connection import Connection
 from rerail.models.config import Config, merged, parse_change
+from rerail.text import printable
 
 if TYPE_CHECKING:
     from rerail.streams.store import LiveSettings

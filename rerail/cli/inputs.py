@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from rerail.text import printable
+
 if TYPE_CHECKING:
     from rerail.models.config import Config
     from rerail.models.step import Step
@@ -35,11 +37,6 @@ settings_option = click.option(
 )
 
 
-def printable(text: str) -> str:
-    """Agents' text without the control characters that a terminal would obey."""
-    return text if text.isprintable() else "".join(char if char.isprintable() else " " for char in text)
-
-
 class Recordings:
     """The events of several files or archive folders. A bad line or file is reported, and the rest is still read."""
 
@@ -61,7 +58,7 @@ class Recordings:
                     with ExitStack() as stack:
                         yield from read_steps(path, self._report, _progress_bar(stack, path))
             except BadFile as error:
-                self._report(str(error))
+                self._report(f"{error}. To read the trace files in it, name them" if path.is_dir() else str(error))
 
     def _report(self, problem: str) -> None:
         from rerail.masking import mask_text

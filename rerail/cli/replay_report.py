@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections import Counter
 from dataclasses import dataclass, field
 
-from rerail.cli.inputs import printable
 from rerail.detectors.core import summarize
 from rerail.detectors.signals.own_words import MARK
 from rerail.models.decision import Decision
 from rerail.models.state import RunState
 from rerail.models.summary import Spend
+from rerail.text import printable
 
 SHOWN_DECISIONS = 12
 
@@ -48,7 +48,9 @@ class Report:
     def finish(self) -> None:
         for flagged in self._open.values():
             self._print(flagged)
-        print(f"{_some(self._runs, 'run')}, {_some(self._steps, 'step')}. {self._stuck or 'None':} got stuck.")
+        if not self._steps:
+            return
+        print(f"{_some(self._runs, 'run')}, {_some(self._steps, 'step')}. {self._stuck or 'None'} got stuck.")
         if self._stuck:
             print(f"Spent after the first intervention: {_spend(self._wasted)}.")
         if self._detectors:

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 import click
 import msgspec
 
-from rerail.cli.inputs import printable
 from rerail.cli.local import by_option, operator_options
 from rerail.connection import Connection
 from rerail.errors import RerailError
 from rerail.models.summary import Phase, RunSummary
+from rerail.text import printable
 
 if TYPE_CHECKING:
     from rerail.streams.store import Entry
@@ -90,6 +90,8 @@ def show(connection: Connection, run_id: str, steps: int, as_json: bool) -> None
         click.echo()
         _table([("STEP", "NEW", "WHAT"), *((e.reading.step, e.reading.new_tokens, _what(e)) for e in journal)])
     for made in decisions:
+        if made.action == "block" and made.evidence.keys() == {"steps"}:
+            continue  # it refuses one more try of what is blocked already, which the steps show
         outcome = outcomes.get(made.id)
         notes = [made.detector, made.by and f"by {made.by}", outcome and outcome.applied_at and "applied"]
         notes.append(outcome and {True: "progress followed", False: "no progress", None: None}[outcome.progress])

@@ -76,7 +76,8 @@ def tune(
         output.write_text(tomli_w.dumps(config.with_values(changes).values), encoding="utf-8")
     except OSError as error:
         raise click.FileError(str(output), error.strerror) from None
-    click.echo(f"Wrote {output}. Try it with `rerail replay --settings`; apply it with `rerail config set --file`.")
+    advice = " Try it with `rerail replay --settings`; apply it with `rerail config set --file`." if changes else ""
+    click.echo(f"Wrote {output}.{advice}")
     if recordings.problems:
         raise click.ClickException(f"some input could not be read ({recordings.problems:,} named above)")
 

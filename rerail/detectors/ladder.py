@@ -80,7 +80,13 @@ class Responder:
             self.resume("The run is making progress again.")
         for actor in dict.fromkeys(block.actor for block in state.blocks if everyone or block.actor == self.actor):
             state.blocks = [block for block in state.blocks if block.actor != actor]
-            self.emit("unblock", state.detector, "Blocked calls are allowed again.", actor=actor)
+            ladder = state.ladders.get(name_key(actor))
+            self.emit(
+                "unblock",
+                ladder.detector if ladder else state.detector,
+                "Blocked calls are allowed again.",
+                actor=actor,
+            )
         if everyone:
             state.ladders.clear()
         elif state.ladders.pop(name_key(self.actor), None):
