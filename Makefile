@@ -1,5 +1,6 @@
 # Each target sets up what it needs in .venv. Python 3.11 or later is the only requirement.
 PYTHON ?= python3
+PEERS_PYTHON ?= python3.12
 MARKS ?= not torch
 BIN := .venv/bin
 
@@ -17,14 +18,21 @@ lint: .venv/.test .venv/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# These two take RUNS=a folder of recorded runs (docs/accuracy.md), and need Python 3.12 for OpenHands.
-bench: .venv/.test .venv/.sentence-transformers .venv/.peers
-	for name in worker_speed worker_latency worker_scale replay client server_speed archive console; do \
+# These two take RUNS=a folder of recorded runs; see docs/accuracy.md.
+bench: .venv/.test .venv/.sentence-transformers .venv/peers/.ready
+	.venv/peers/bin/python -m benchmarks.replay $(runs)
+	for name in worker_speed worker_latency worker_scale client server_speed archive console; do \
 		$(BIN)/python -m benchmarks.$$name $(runs) || exit; done
 
-accuracy: .venv/.base .venv/.peers
+accuracy: .venv/.base .venv/peers/.ready
+	.venv/peers/bin/python -m benchmarks.peers $(runs)
 	$(BIN)/python -m benchmarks.accuracy $(runs)
-	$(BIN)/python -m benchmarks.peers $(runs)
+
+# OpenHands needs Python 3.12, and cannot be installed beside the OpenAI Agents SDK.
+.venv/peers/.ready: pyproject.toml | $(BIN)/python
+	$(PEERS_PYTHON) -m venv .venv/peers
+	.venv/peers/bin/python -m pip install --quiet --editable ".[peers]"
+	touch $@
 
 runs = "$(or $(RUNS),$(error set RUNS to a folder of recorded runs; see docs/accuracy.md))"
 

@@ -53,7 +53,7 @@ _NUMBER = re.compile(r"\d{1,6}")
 _DIGITS = re.compile(r"\d+")
 _NOISE = re.compile(
     r"""
-    (?<![0-9a-z]) (?:
+    (?<![0-9a-z])(?=[0-9a-z]) (?:
         \d{4}-\d\d-\d\d[t ]\d\d:\d\d[\d:.,]*(?:z|[+-][\d:]{4,5})? | \d\d?:\d\d:\d\d[\d.,]* | \d\d:\d\d\b   # clock times
       | 1[6-9]\d{8}(?:\d{3}|\.\d+)?\b                                                  # Unix times
       | \d[\d.]{0,12}\ ?[mnµu]s\b | \d{1,6}\.\d{1,20}\ ?(?:s|secs?|seconds?)\b | \d\d?[hm]\d\d?[ms]\b      # durations

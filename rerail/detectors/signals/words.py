@@ -60,7 +60,7 @@ def mask_of(text: str) -> int:
 
 
 def join(words: Iterable[bytes]) -> int:
-    return reduce(or_, map(_bit, words), 0)
+    return reduce(or_, filter(None, map(_bit, words)), 0)
 
 
 def count(mask: int) -> float:
