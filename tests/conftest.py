@@ -1,12 +1,29 @@
 """Fixtures for the real services. One that is not installed skips its tests, or fails them in CI."""
 
 import os
+import shutil
+import subprocess
 import uuid
 
 import pytest
 
 from rerail.connection import Connection
 from tests.services import Kafka, Missing, Redis, Worker
+
+
+def missing(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def require():
+    """Checks that a command, such as `curl --version`, can be run here."""
+
+    def check(*command):
+        if not shutil.which(command[0]) or subprocess.run(command, capture_output=True).returncode:
+            missing(f"needs a working `{' '.join(command)}`")
+
+    return check
 
 
 @pytest.fixture(scope="session")
@@ -17,7 +34,7 @@ def service(tmp_path_factory):
         try:
             return kind(tmp_path_factory.mktemp(kind.__name__.lower()), *arguments, **options)
         except Missing as error:
-            (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {kind.__name__}: {error}")
+            missing(f"needs {kind.__name__}: {error}")
 
     return make
 

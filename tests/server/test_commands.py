@@ -57,7 +57,8 @@ def dev(tmp_path_factory, embedder):
         assert process.stop() == 0
 
 
-def test_the_curl_walk_through(dev, tmp_path):
+def test_the_curl_walk_through(require, dev, tmp_path):
+    require("curl", "--json", "{}", "--version")
     script = "\necho\n".join(snippets("http.md", "sh", dev.url))
     done = subprocess.run(["sh", "-e", "-c", script], cwd=tmp_path, capture_output=True, text=True, check=True)
     answers, rest = [], done.stdout

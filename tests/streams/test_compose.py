@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 import subprocess
 import sys
 from collections import defaultdict
@@ -10,7 +9,6 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import httpx
-import pytest
 import yaml
 
 from tests.services import Kafka, Process, Redis, free_port, wait_for
@@ -20,9 +18,8 @@ FILE = Path(__file__).parents[2] / "docker-compose.yml"
 TOKEN = "a-token-for-this-test"
 
 
-def test_docker_compose_accepts_the_file():
-    if not shutil.which("docker-compose"):
-        pytest.skip("docker-compose is not installed")
+def test_docker_compose_accepts_the_file(require):
+    require("docker-compose", "version")
     subprocess.run(["docker-compose", "-f", FILE, "config", "--quiet"], check=True)
 
 

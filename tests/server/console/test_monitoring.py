@@ -1,8 +1,6 @@
 """docs/monitoring.md and the example alerts, against what the processes expose and against promtool."""
 
-import os
 import re
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -93,9 +91,8 @@ def test_the_rules_use_listed_metrics_and_are_listed():
 
 
 @pytest.fixture
-def promtool():
-    if not shutil.which("promtool"):
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs promtool, which comes with Prometheus")
+def promtool(require):
+    require("promtool", "--version")
 
     def run(*arguments):
         done = subprocess.run(["promtool", *arguments], cwd=ROOT, capture_output=True, text=True)
