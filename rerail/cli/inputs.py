@@ -60,6 +60,10 @@ class Recordings:
             except BadFile as error:
                 self._report(f"{error}. To read the trace files in it, name them" if path.is_dir() else str(error))
 
+    def raise_for_problems(self) -> None:
+        if self.problems:
+            raise click.ClickException(f"some input could not be read ({self.problems:,} named above)")
+
     def _report(self, problem: str) -> None:
         from rerail.masking import mask_text
 

@@ -55,5 +55,4 @@ def replay(files: tuple[Path, ...], config: Config, as_json: bool, archive: Path
             report.finish()
         if recorder:
             click.echo(recorder.finish(), err=as_json)
-    if recordings.problems:
-        raise click.ClickException(f"some input could not be read ({recordings.problems:,} named above)")
+    recordings.raise_for_problems()

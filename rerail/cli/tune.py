@@ -78,8 +78,7 @@ def tune(
         raise click.FileError(str(output), error.strerror) from None
     advice = " Try it with `rerail replay --settings`; apply it with `rerail config set --file`." if changes else ""
     click.echo(f"Wrote {output}.{advice}")
-    if recordings.problems:
-        raise click.ClickException(f"some input could not be read ({recordings.problems:,} named above)")
+    recordings.raise_for_problems()
 
 
 def _label(runs: list[Recorded], connection: Connection | None) -> str:

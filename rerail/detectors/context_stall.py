@@ -48,7 +48,7 @@ class ContextStall(Detector):
         streak.reverse()
         message = (
             f"Your last {len(streak)} steps ({wording.tools(streak)}) brought almost nothing new and changed nothing. "
-            "Use what you already have, or try a different approach."
+            f"{wording.ADVICE}"
         )
         values = {"new_tokens": [attempt.new_tokens for attempt in streak], "min_new_tokens": floor}
         return Finding(message, [attempt.step for attempt in streak], values, [a for a in streak if a.stalled])

@@ -40,16 +40,16 @@ class GoalDrift(Detector):
             return None
         stretch.overlap = _overlap(topic, said, stretch.departures <= (not topic.trail) and not topic.doubtful)
         drift, before = max(0.0, 1 - stretch.overlap), topic.doubtful
-        if drift >= options.threshold - DOUBT:
-            topic.doubtful = stretch
-            if before and topic.findings < MAX_FINDINGS:
-                drift = _score(view, topic, before, stretch)
-        else:
-            _follow(topic, stretch)
         assert state.reading
         state.reading.drift = round(drift, 2)
-        if not (before and topic.doubtful and topic.findings < MAX_FINDINGS):
+        if drift < options.threshold - DOUBT:
+            _follow(topic, stretch)
             return None
+        topic.doubtful = stretch
+        if before is None or topic.findings >= MAX_FINDINGS:
+            return None
+        drift = _score(view, topic, before, stretch)
+        state.reading.drift = round(drift, 2)
         if drift < options.threshold:
             _follow(topic, stretch)
             return None

@@ -11,10 +11,10 @@ from rerail.detectors import wording
 from rerail.detectors.base import Detector, Finding, View
 from rerail.detectors.signals.kinship import ALIKE, Kinship
 from rerail.detectors.signals.rewording import similarity
+from rerail.detectors.wording import ADVICE
 from rerail.models.state import Attempt
 
 TERSE = 64  # characters
-ADVICE = "Use what you already have, or try a different approach."
 
 
 class QueryLoop(Detector):
@@ -39,12 +39,10 @@ class QueryLoop(Detector):
             loop = [*reversed(kin.earlier[: options.run_length]), kin.attempt]
             message = f"Your last {len(loop)} calls to {kin.attempt.tool} returned what you had already. {ADVICE}"
             return _finding(message, loop, kind="same results", calls=len(loop))
-        if len(kin.alike) < options.run_length - 1 and not view.suspect:
+        if not view.suspect and not kin.stale_in_a_row(options.run_length):
             return None
         reach = kin.earlier[: len(kin.since_change()) + 1][-1].index if kin.earlier else 0
         alike = [other for _, other in kin.alike if other.index >= reach and not other.excused]
-        if not view.suspect and not kin.stale_in_a_row(options.run_length):
-            return None
         return None if _gained_between(view, kin, alike) else _reworded(view, kin, alike)
 
 

@@ -6,6 +6,7 @@ from rerail.detectors.signals.texts import shown_text
 from rerail.models.state import Attempt
 
 QUOTED_CHARS = 80
+ADVICE = "Use what you already have, or try a different approach."
 
 
 def quote(attempt: Attempt) -> str:
