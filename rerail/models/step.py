@@ -67,7 +67,7 @@ class Step(msgspec.Struct, omit_defaults=True, gc=False):
     to: Name | None = None
 
     tool: Name | None = None
-    call_id: Name | int | None = None  # pairs a tool_start with its tool_call
+    call_id: Name | int | None = None  # the producer's own, kept for the archive
     args: Any = None
     result: Any = None
     is_error: bool | None = None

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from rerail.models.state import RunState
 
-CAPACITY = 1800  # samples; about 60 KB of long results
+CAPACITY = 1800  # samples; about 50 KB of long results
 WINDOW = 16
 SHORT = 800  # bytes. A shorter text is sampled at the fine rate.
 LARGE = 16_000  # bytes. A longer text is sampled sparsely.
